@@ -1,0 +1,4 @@
+//! Jobs, verdicts, retry rules and ordering. Nothing here does I/O or reads a clock.
+
+pub mod job;
+pub mod queue;

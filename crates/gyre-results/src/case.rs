@@ -1,0 +1,40 @@
+//! One test, as one result file reports it.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Passed,
+    Failed,
+    Skipped,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TestCase {
+    /// Namespace, class, method and any arguments.
+    pub name: String,
+    /// The title that the file gives the test, where it is not the name.
+    pub display_name: Option<String>,
+    /// The namespace and class that begin `name`.
+    pub class: Option<Arc<str>>,
+    /// The file name of the assembly that holds the test, without folder or extension.
+    pub assembly: Option<Arc<str>>,
+    pub outcome: Outcome,
+    pub seconds: f64,
+    pub detail: Option<Box<Detail>>,
+}
+
+/// What a file says about a test that did not simply pass.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Detail {
+    /// The failure's message, or the reason for a skip.
+    pub message: String,
+    pub stack: String,
+    pub exception_type: String,
+    pub output: String,
+    /// Failures that the test's own runner retried before it reached the outcome.
+    pub runner_retries: u32,
+}
