@@ -1,5 +1,39 @@
 //! Turns each kind of spec into the same jobs.
 
+pub mod check;
+mod error;
+mod project;
 mod request;
+mod spec;
+mod text;
 
+pub use error::{Location, PlanError};
 pub use request::{Plan, Request, Sending};
+pub use text::read_text;
+
+use spec::{Kind, Spec};
+
+/// Reads the spec that `request` names. Nothing is sent, and no payload is read.
+pub fn plan(request: &Request) -> Result<Plan, PlanError> {
+    let spec = Spec::find(&request.spec)?;
+    let mut plan = read(&spec, request)?;
+
+    plan.jobs.retain(|job| !job.items.is_empty());
+    if plan.jobs.is_empty() && !request.allow_empty {
+        return Err(PlanError::new(format!("{} selects no work", spec.path.display()))
+            .help("add a work item, or pass --allow-empty if that is intended"));
+    }
+    for job in &mut plan.jobs {
+        if job.labels.project.is_empty() {
+            job.labels.project = project::default_name(&spec.path);
+        }
+    }
+    Ok(plan)
+}
+
+fn read(spec: &Spec, _request: &Request) -> Result<Plan, PlanError> {
+    match spec.kind {
+        Kind::Toml => Err(PlanError::new("gyre.toml is not supported yet")),
+        Kind::Helix => Err(PlanError::new("Helix projects are not supported yet")),
+    }
+}
