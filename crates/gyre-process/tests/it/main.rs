@@ -1,0 +1,8 @@
+mod log;
+#[cfg(unix)]
+mod posix_scripts;
+mod rig;
+#[cfg(unix)]
+mod starting;
+#[cfg(target_os = "linux")]
+mod trees;
