@@ -1,0 +1,128 @@
+//! Property groups and item groups inside targets.
+
+use std::borrow::Cow;
+use std::collections::HashSet;
+
+use super::batch::{Bucket, buckets};
+use super::state::{Change, Edit, Filter};
+use crate::error::{At, Result, bail};
+use crate::evaluate::items::matching_on_metadata;
+use crate::expand::syntax::MetadataRef;
+use crate::expand::{Expander, MetadataSource, check_count};
+use crate::item::{Item, Metadata};
+use crate::project::{Project, Property};
+use crate::schema::assignments;
+use crate::xml::Element;
+
+pub(super) fn run(project: &mut Project, group: &Element) -> Result<()> {
+    if !Expander::new(project, &group.location).holds(group.condition())? {
+        return Ok(());
+    }
+    for element in group.children.iter() {
+        let changes = if group.is("PropertyGroup") { property(project, element) } else { item(project, element) };
+        changes.and_then(|changes| project.state.apply(changes)).at(&element.location)?;
+    }
+    Ok(())
+}
+
+fn property(project: &Project, element: &Element) -> Result<Vec<Change>> {
+    let mut last = None;
+    for bucket in buckets(project, &[&element.text, element.condition()], None)? {
+        let expander = bucket.expander(project, &element.location);
+        if expander.holds(element.condition())? {
+            last = Some(expander.shared(&element.text)?);
+        }
+    }
+    let set = |value| Change::Set(element.name.clone(), Property { value, location: Some(element.location.clone()) });
+    Ok(last.map(set).into_iter().collect())
+}
+
+fn item(project: &Project, element: &Element) -> Result<Vec<Change>> {
+    let mut texts: Vec<_> = ["Include", "Exclude", "Remove", "Condition"].map(|name| element.get(name)).into();
+    texts.extend(assignments(element).flat_map(|assignment| [&**assignment.value, assignment.condition]));
+    let item_type = &element.name;
+    let (mut changes, mut added, mut present) = (Vec::new(), Vec::new(), None);
+    for bucket in buckets(project, &texts, Some(item_type))? {
+        let expander = bucket.expander(project, &element.location);
+        if !expander.holds(element.condition())? {
+            continue;
+        }
+        if !element.get("Include").is_empty() {
+            let mut items = include(&expander, &bucket, element)?;
+            if !expander.holds(element.get("KeepDuplicates"))? {
+                let key = |item: &Item| (item.identity.to_lowercase(), item.metadata.fingerprint());
+                let present: &mut HashSet<_> =
+                    present.get_or_insert_with(|| project.items(item_type).iter().map(key).collect());
+                let mut fresh = HashSet::new();
+                items.retain(|item| !present.contains(&key(item)) && fresh.insert(key(item)));
+            }
+            added.extend(items);
+            check_count(added.len())?;
+        } else if !element.get("Remove").is_empty() {
+            changes.push(Change::Remove(item_type.clone(), removed(&expander, element)?));
+        } else {
+            let ids = expander.items_of(item_type).iter().map(|item| item.id).collect();
+            changes.push(Change::Modify(item_type.clone(), ids, edit(&expander, &bucket, element)?));
+        }
+    }
+    changes.push(Change::Add(item_type.clone(), added));
+    Ok(changes)
+}
+
+fn include(expander: &Expander, bucket: &Bucket, element: &Element) -> Result<Vec<Item>> {
+    let edit = edit(expander, bucket, element)?;
+    let mut items = expander.included(element.get("Include"), element.get("Exclude"))?;
+    expander.project.apply_definitions(&element.name, &mut items);
+    for item in &mut items {
+        item.location = element.location.clone();
+        edit.apply(item);
+    }
+    Ok(items)
+}
+
+fn removed(expander: &Expander, element: &Element) -> Result<Vec<u64>> {
+    let items = expander.items_of(&element.name);
+    if element.attribute("MatchOnMetadata").is_some() {
+        return Ok(matching_on_metadata(expander, element)?.into_iter().map(|at| items[at].id).collect());
+    }
+    let selection = expander.selection(element.get("Remove"))?;
+    Ok(items.iter().filter(|item| selection.contains(&item.identity)).map(|item| item.id).collect())
+}
+
+/// `%(...)` in a new item's metadata: what the element has set so far, else the batch, else the definition.
+struct Layers<'a> {
+    item_type: &'a str,
+    set: &'a Metadata,
+    bucket: &'a Bucket,
+    defaults: Option<&'a Metadata>,
+}
+
+impl MetadataSource for Layers<'_> {
+    fn value(&self, reference: MetadataRef) -> Option<Cow<'_, str>> {
+        let own = |metadata| Metadata::get(metadata, reference.name).filter(|_| reference.applies_to(self.item_type));
+        let value = own(self.set).map(|value| &**value).or_else(|| self.bucket.get(reference));
+        Some(value.or_else(|| own(self.defaults?).map(|value| &**value)).unwrap_or_default().into())
+    }
+}
+
+fn edit(expander: &Expander, bucket: &Bucket, element: &Element) -> Result<Edit> {
+    let (kept, dropped) = (expander.list(element.get("KeepMetadata"))?, expander.list(element.get("RemoveMetadata"))?);
+    let filter = match (kept.is_empty(), dropped.is_empty()) {
+        (true, true) => None,
+        (false, true) => Some(Filter { names: kept, keeps_named: true }),
+        (true, false) => Some(Filter { names: dropped, keeps_named: false }),
+        (false, false) => bail!("KeepMetadata and RemoveMetadata cannot be used together"),
+    };
+    let defaults = expander.project.definitions.get(&element.name);
+    let mut set = Metadata::default();
+    for assignment in assignments(element) {
+        let layers = Layers { item_type: &element.name, set: &set, bucket, defaults };
+        let source: &dyn MetadataSource = if element.get("Include").is_empty() { bucket } else { &layers };
+        let expander = Expander { location: assignment.location, metadata: Some(source), ..*expander };
+        if expander.holds(assignment.condition)? {
+            let value = expander.shared(assignment.value).at(assignment.location)?;
+            set.set(assignment.name.clone(), value);
+        }
+    }
+    Ok(Edit { filter, set })
+}
