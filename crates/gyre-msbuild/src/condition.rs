@@ -137,7 +137,10 @@ impl<'t> Parser<'t> {
         let word = || text.find(|c| !(is_word(c) || (is_number && "+-.".contains(c)))).unwrap_or(text.len());
         let (operand, rest) = text.split_at(expression_length(text).unwrap_or_else(word));
         if operand.is_empty() {
-            bail!("expected a value {}", if text.is_empty() { "at the end".into() } else { format!("at {}", quoted(text)) });
+            bail!(
+                "expected a value {}",
+                if text.is_empty() { "at the end".into() } else { format!("at {}", quoted(text)) }
+            );
         }
         self.rest = rest;
         Ok(operand)
@@ -167,7 +170,9 @@ impl Evaluator<'_> {
                 Ok(!decisive)
             }
             Node::Not(inner) => Ok(!self.truth(inner)?),
-            Node::Compare(sides, operator) => compare(&self.text(&sides[0])?, operator, &self.text(&sides[1])?),
+            Node::Compare(sides, operator) => {
+                compare(&self.text(&sides[0])?, operator, &self.text(&sides[1])?)
+            }
             Node::Call(name, argument) if same(name, "Exists") => {
                 let items = self.expander.items(argument)?;
                 let exists = |item: &crate::Item| paths::full_path(self.base, &item.identity()).exists();
@@ -195,7 +200,8 @@ impl Evaluator<'_> {
     }
 }
 
-pub(crate) fn boolean(text: &str) -> Option<bool> {
+/// Reads `true`, `on`, `yes` and their opposites, in any letter case.
+pub fn boolean(text: &str) -> Option<bool> {
     let among = |words: [&str; 6]| words.iter().any(|word| same(word, text));
     if among(["true", "on", "yes", "!false", "!off", "!no"]) {
         return Some(true);
@@ -220,7 +226,8 @@ fn compare(left: &str, operator: &str, right: &str) -> Result<bool> {
         return Ok(equal == (operator == "=="));
     }
     // Against a number, a version counts as a little more than its major part.
-    let against = |number: f64, version: Version| number.total_cmp(&version.major().into()).then(Ordering::Less);
+    let against =
+        |number: f64, version: Version| number.total_cmp(&version.major().into()).then(Ordering::Less);
     let order = match (number(left), Version::parse(left), number(right), Version::parse(right)) {
         (Some(a), _, Some(b), _) => a.partial_cmp(&b).unwrap_or(Ordering::Equal),
         (_, Some(a), _, Some(b)) => a.cmp(&b),

@@ -97,6 +97,11 @@ impl Engine {
         evaluate::evaluate(self, &paths::full_path(&absolute, ""), table)
     }
 
+    /// Whether a project that an `MSBuild` task started has paused.
+    pub fn has_paused(&self) -> bool {
+        !self.paused.is_empty()
+    }
+
     /// Hands over the paused projects that `MSBuild` tasks started, and forgets every other project and file.
     pub fn take_paused(&mut self) -> Vec<Project> {
         self.documents = HashMap::new();
@@ -145,7 +150,9 @@ impl Engine {
         for text in element.attributes.iter().map(|(_, value)| value).chain([&element.text]) {
             let mut bodies = text.split("$(").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
             if let Some(body) = bodies.find(|body| body.trim().contains(' ') && !body.contains(['.', '['])) {
-                let text = format!("`$({body})` is read as a property, and is empty. For the shell, write `%24({body})`");
+                let text = format!(
+                    "`$({body})` is read as a property, and is empty. For the shell, write `%24({body})`"
+                );
                 self.log(Level::Warning, text, &element.location);
             }
         }

@@ -21,7 +21,10 @@ pub(crate) struct Glob {
 impl Glob {
     /// `None` if MSBuild takes the text as a plain name: it has no wildcard, or is not a legal pattern.
     pub fn parse(escaped: &str, base: &Path) -> Option<Self> {
-        if !escaped.contains(['*', '?']) || ["%2a", "%2A", "%3f", "%3F"].iter().any(|e| escaped.contains(e)) {
+        if !escaped.contains(['*', '?'])
+            || escaped.contains("://")
+            || ["%2a", "%2A", "%3f", "%3F"].iter().any(|e| escaped.contains(e))
+        {
             return None;
         }
         let text = paths::native(&unescape(escaped)).into_owned();
@@ -37,12 +40,18 @@ impl Glob {
             file if file == "*.*" => file.truncate(1),
             _ => {}
         }
-        Some(Self { fixed: fixed.to_owned(), root: paths::full_path(base, fixed), base: base.to_owned(), segments })
+        Some(Self {
+            fixed: fixed.to_owned(),
+            root: paths::full_path(base, fixed),
+            base: base.to_owned(),
+            segments,
+        })
     }
 
     pub fn matches(&self, full_path: &Path) -> bool {
         let mut parts = full_path.iter().map(|part| part.to_string_lossy());
-        let is_below = self.root.iter().all(|fixed| parts.next().is_some_and(|part| fixed.eq_ignore_ascii_case(&*part)));
+        let is_below =
+            self.root.iter().all(|fixed| parts.next().is_some_and(|part| fixed.eq_ignore_ascii_case(&*part)));
         is_below && self.matches_below(&parts.collect::<Vec<_>>())
     }
 
@@ -103,7 +112,12 @@ pub(crate) fn name_matches(pattern: &str, name: &str) -> bool {
 }
 
 /// Only the latest star ever needs to give way, so this takes no exponential time.
-fn wildcard_match<P, T>(pattern: &[P], text: &[T], is_star: fn(&P) -> bool, fits: impl Fn(&P, &T) -> bool) -> bool {
+fn wildcard_match<P, T>(
+    pattern: &[P],
+    text: &[T],
+    is_star: fn(&P) -> bool,
+    fits: impl Fn(&P, &T) -> bool,
+) -> bool {
     let (mut p, mut t, mut star) = (0, 0, None);
     while t < text.len() {
         match (pattern.get(p), star) {

@@ -120,6 +120,11 @@ impl Item {
         Self::from_escaped(escape(identity), location)
     }
 
+    /// An item with this one's metadata.
+    pub fn named(&self, identity: &str) -> Self {
+        Self { identity: escape(identity).into(), ..self.clone() }
+    }
+
     pub fn with(mut self, name: &str, value: &str) -> Self {
         self.metadata.set(name.into(), escape(value).into());
         self
@@ -190,5 +195,5 @@ fn file_time(path: &Path, which: &str) -> Option<String> {
         "CreatedTime" => file.created(),
         _ => file.accessed(),
     };
-    Some(jiff::Zoned::try_from(time.ok()?).ok()?.strftime("%Y-%m-%d %H:%M:%S%.7f").to_string())
+    Some(jiff::ZonedDateTime::try_from(time.ok()?).ok()?.strftime("%Y-%m-%d %H:%M:%S%.7f").to_string())
 }

@@ -23,6 +23,7 @@ mod schema;
 mod tasks;
 mod xml;
 
+pub use condition::boolean as parse_boolean;
 pub use engine::{Engine, Host, Level, LogEntry};
 pub use error::{Error, Location, Result};
 pub use escape::{TYPED_PAIR, escape, unescape};

@@ -12,8 +12,12 @@ pub(crate) fn native(path: &str) -> Cow<'_, str> {
 
 /// Resolves `path` against `base`, and `.` and `..` by their spelling alone. A trailing slash is dropped.
 pub fn full_path(base: &Path, path: &str) -> PathBuf {
+    resolve_dots(&base.join(&*native(path)))
+}
+
+pub(crate) fn resolve_dots(path: &Path) -> PathBuf {
     let mut full = PathBuf::new();
-    for component in base.join(&*native(path)).components() {
+    for component in path.components() {
         match component {
             Component::CurDir => {}
             Component::ParentDir => drop(full.pop()),

@@ -114,7 +114,9 @@ impl Project {
 
     /// Whether any target that comes from a file, and not from an SDK, has yet to run.
     pub fn has_own_targets_left(&self) -> bool {
-        self.targets.values().any(|target| !target.location.is_in_sdk() && !self.progress.has_run(target.get("Name")))
+        self.targets
+            .values()
+            .any(|target| !target.location.is_in_sdk() && !self.progress.has_run(target.get("Name")))
     }
 
     pub(crate) fn apply_definitions(&self, item_type: &str, items: &mut [Item]) {

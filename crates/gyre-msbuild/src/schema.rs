@@ -45,7 +45,9 @@ pub(crate) fn assignments(item: &Element) -> impl Iterator<Item = Assignment<'_>
 
 pub(crate) fn check(root: &Element) -> Result<()> {
     if !root.is("Project") {
-        return Err(crate::Error::new(format!("expected <Project>, found <{}>", root.name)).at(&root.location));
+        return Err(
+            crate::Error::new(format!("expected <Project>, found <{}>", root.name)).at(&root.location)
+        );
     }
     check_structure(root, false)
 }
@@ -87,7 +89,9 @@ fn check_structure(element: &Element, in_target: bool) -> Result<()> {
         return Ok(());
     }
     let (required, optional, children) = rules(name);
-    check_attributes(element, required, optional).and_then(|()| check_no_text(element)).at(&element.location)?;
+    check_attributes(element, required, optional)
+        .and_then(|()| check_no_text(element))
+        .at(&element.location)?;
     for (index, child) in element.children.iter().enumerate() {
         let checked = match name {
             "PropertyGroup" => check_property(child),

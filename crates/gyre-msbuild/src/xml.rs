@@ -166,8 +166,15 @@ impl Parser<'_> {
         }
         let (name, text) = self.share(tag.name().0, "");
         let location = self.location.clone();
-        let element = Element { name, attributes: shared(attributes), children: Arc::default(), text, location };
-        self.open.push(Open { element, children: Vec::new(), text: String::new(), run_start: 0, content_start });
+        let element =
+            Element { name, attributes: shared(attributes), children: Arc::default(), text, location };
+        self.open.push(Open {
+            element,
+            children: Vec::new(),
+            text: String::new(),
+            run_start: 0,
+            content_start,
+        });
         Ok(())
     }
 

@@ -2,12 +2,14 @@
 
 pub mod check;
 mod error;
+mod helix;
 mod project;
 mod request;
 mod spec;
 mod text;
 
 pub use error::{Location, PlanError};
+pub use helix::{CompletedItem, HookOutput, Hooks, eval};
 pub use request::{Plan, Request, Sending};
 pub use text::read_text;
 
@@ -31,9 +33,9 @@ pub fn plan(request: &Request) -> Result<Plan, PlanError> {
     Ok(plan)
 }
 
-fn read(spec: &Spec, _request: &Request) -> Result<Plan, PlanError> {
+fn read(spec: &Spec, request: &Request) -> Result<Plan, PlanError> {
     match spec.kind {
         Kind::Toml => Err(PlanError::new("gyre.toml is not supported yet")),
-        Kind::Helix => Err(PlanError::new("Helix projects are not supported yet")),
+        Kind::Helix => helix::plan(&spec.path, request),
     }
 }

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 use gyre_core::job::{Job, Source};
 use gyre_core::queue::Queue;
 
+use crate::Hooks;
+
 #[derive(Clone, Debug, Default)]
 pub struct Request {
     /// A spec file, or a folder that holds exactly one.
@@ -17,12 +19,16 @@ pub struct Request {
     pub allow_empty: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Plan {
     /// One for each queue that has work.
     pub jobs: Vec<Job<Source>>,
     pub sending: Sending,
     pub warnings: Vec<String>,
+    /// What the spec printed while it was read.
+    pub notes: Vec<String>,
+    /// What the spec does after its jobs are sent and after they finish, if anything.
+    pub hooks: Option<Hooks>,
 }
 
 /// What a spec says about how its jobs are sent.

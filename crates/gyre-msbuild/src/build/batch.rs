@@ -22,7 +22,8 @@ struct Layout {
 impl Layout {
     fn position(&self, reference: MetadataRef) -> Option<usize> {
         self.references.iter().position(|(item_type, name)| {
-            same(name, reference.name) && same(item_type.as_deref().unwrap_or(""), reference.item_type.unwrap_or(""))
+            same(name, reference.name)
+                && same(item_type.as_deref().unwrap_or(""), reference.item_type.unwrap_or(""))
         })
     }
 
@@ -91,7 +92,11 @@ pub(crate) fn buckets(project: &Project, texts: &[&str], own_type: Option<&str>)
             let key: Vec<_> = values.iter().map(|value| value.to_uppercase()).collect();
             let position = *positions.entry(key).or_insert(buckets.len());
             if position == buckets.len() {
-                buckets.push(Bucket { layout: layout.clone(), values, lists: vec![Vec::new(); layout.item_types.len()] });
+                buckets.push(Bucket {
+                    layout: layout.clone(),
+                    values,
+                    lists: vec![Vec::new(); layout.item_types.len()],
+                });
             }
             let items = &mut buckets[position].lists[list];
             // Most buckets hold one item, and there may be very many.

@@ -19,7 +19,8 @@ pub(super) fn run(project: &mut Project, group: &Element) -> Result<()> {
         return Ok(());
     }
     for element in group.children.iter() {
-        let changes = if group.is("PropertyGroup") { property(project, element) } else { item(project, element) };
+        let changes =
+            if group.is("PropertyGroup") { property(project, element) } else { item(project, element) };
         changes.and_then(|changes| project.state.apply(changes)).at(&element.location)?;
     }
     Ok(())
@@ -33,12 +34,15 @@ fn property(project: &Project, element: &Element) -> Result<Vec<Change>> {
             last = Some(expander.shared(&element.text)?);
         }
     }
-    let set = |value| Change::Set(element.name.clone(), Property { value, location: Some(element.location.clone()) });
+    let set = |value| {
+        Change::Set(element.name.clone(), Property { value, location: Some(element.location.clone()) })
+    };
     Ok(last.map(set).into_iter().collect())
 }
 
 fn item(project: &Project, element: &Element) -> Result<Vec<Change>> {
-    let mut texts: Vec<_> = ["Include", "Exclude", "Remove", "Condition"].map(|name| element.get(name)).into();
+    let mut texts: Vec<_> =
+        ["Include", "Exclude", "Remove", "Condition"].map(|name| element.get(name)).into();
     texts.extend(assignments(element).flat_map(|assignment| [&**assignment.value, assignment.condition]));
     let item_type = &element.name;
     let (mut changes, mut added, mut present) = (Vec::new(), Vec::new(), None);
@@ -99,14 +103,17 @@ struct Layers<'a> {
 
 impl MetadataSource for Layers<'_> {
     fn value(&self, reference: MetadataRef) -> Option<Cow<'_, str>> {
-        let own = |metadata| Metadata::get(metadata, reference.name).filter(|_| reference.applies_to(self.item_type));
+        let own = |metadata| {
+            Metadata::get(metadata, reference.name).filter(|_| reference.applies_to(self.item_type))
+        };
         let value = own(self.set).map(|value| &**value).or_else(|| self.bucket.get(reference));
         Some(value.or_else(|| own(self.defaults?).map(|value| &**value)).unwrap_or_default().into())
     }
 }
 
 fn edit(expander: &Expander, bucket: &Bucket, element: &Element) -> Result<Edit> {
-    let (kept, dropped) = (expander.list(element.get("KeepMetadata"))?, expander.list(element.get("RemoveMetadata"))?);
+    let (kept, dropped) =
+        (expander.list(element.get("KeepMetadata"))?, expander.list(element.get("RemoveMetadata"))?);
     let filter = match (kept.is_empty(), dropped.is_empty()) {
         (true, true) => None,
         (false, true) => Some(Filter { names: kept, keeps_named: true }),

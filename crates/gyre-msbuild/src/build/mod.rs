@@ -48,7 +48,8 @@ impl Progress {
     }
 
     fn push(&mut self, names: &[String], asked_at: &Location) {
-        let entry = |name: &String| Entry { name: name.clone(), stage: Stage::Waiting, asked_at: asked_at.clone() };
+        let entry =
+            |name: &String| Entry { name: name.clone(), stage: Stage::Waiting, asked_at: asked_at.clone() };
         self.stack.extend(names.iter().rev().map(entry));
     }
 }
@@ -95,7 +96,12 @@ impl Engine {
     }
 
     /// Runs targets to their end from inside another target of the same project.
-    pub(crate) fn call(&mut self, project: &mut Project, targets: &[String], asked_at: &Location) -> Result<()> {
+    pub(crate) fn call(
+        &mut self,
+        project: &mut Project,
+        targets: &[String],
+        asked_at: &Location,
+    ) -> Result<()> {
         let floor = project.progress.stack.len();
         project.progress.push(targets, asked_at);
         let result = self.nested(|engine| engine.run_stack(project, floor));
@@ -147,7 +153,8 @@ fn schedule(project: &mut Project, target: &crate::xml::Element) -> Result<()> {
     let mut after = project.after_hooks.get(name).cloned().unwrap_or_default();
     after.retain(|hook| !progress.stack.iter().any(|entry| same(&entry.name, hook)));
     let Some(mut entry) = progress.stack.pop() else { return Ok(()) };
-    let started = progress.stack.iter().filter(|entry| entry.stage != Stage::Waiting).map(|entry| &*entry.name);
+    let started =
+        progress.stack.iter().filter(|entry| entry.stage != Stage::Waiting).map(|entry| &*entry.name);
     let cycle: Vec<_> = started.skip_while(|started| !same(started, name)).collect();
     if !cycle.is_empty() {
         bail!("targets depend on each other in a circle: {} -> {name}", cycle.join(" -> "));

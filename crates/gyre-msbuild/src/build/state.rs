@@ -126,7 +126,9 @@ impl State {
                 }
                 return;
             }
-            Change::Add(item_type, _) | Change::Remove(item_type, _) | Change::Modify(item_type, ..) => item_type,
+            Change::Add(item_type, _) | Change::Remove(item_type, _) | Change::Modify(item_type, ..) => {
+                item_type
+            }
         };
         let list = self.items.or_default(item_type);
         let length = match journal.lists.get(item_type) {
@@ -135,7 +137,8 @@ impl State {
             None => list.len(),
         };
         let only_adds = matches!(change, Change::Add(..));
-        let saved = if only_adds { SavedList::Length(length) } else { SavedList::Whole(list[..length].to_vec()) };
+        let saved =
+            if only_adds { SavedList::Length(length) } else { SavedList::Whole(list[..length].to_vec()) };
         journal.lists.insert(item_type, saved);
     }
 

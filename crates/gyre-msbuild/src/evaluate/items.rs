@@ -130,7 +130,8 @@ impl ItemPass {
             index.last = item.id;
         }
         let ids = selection.names.iter().filter_map(|name| index.ids.get(name)).flatten();
-        let mut positions: Vec<_> = ids.filter_map(|id| items.binary_search_by_key(id, |item| item.id).ok()).collect();
+        let mut positions: Vec<_> =
+            ids.filter_map(|id| items.binary_search_by_key(id, |item| item.id).ok()).collect();
         positions.sort_unstable();
         Ok(positions)
     }
@@ -139,7 +140,8 @@ impl ItemPass {
         let key = |item: &Item| Selection::key(project.directory(), &item.identity);
         let others = references(element).filter_map(|reference| reference.item_type);
         let others: HashSet<_> = others.filter(|other| !same(other, &element.name)).collect();
-        let by_name = |other| project.items(other).iter().map(|item| (key(item), item)).collect::<HashMap<_, _>>();
+        let by_name =
+            |other| project.items(other).iter().map(|item| (key(item), item)).collect::<HashMap<_, _>>();
         let others: Vec<_> = others.into_iter().map(|other| (other, by_name(other))).collect();
         let mut updated = Vec::new();
         for position in self.select(project, element, element.get("Update"))? {

@@ -39,7 +39,8 @@ pub(crate) fn evaluate(engine: &mut Engine, path: &Path, globals: Globals) -> Re
         project.state.properties.insert(name, Property { value: value.as_str().into(), location: None });
         fixed.insert(name, ());
     }
-    let mut pass = PropertyPass { engine, project, fixed, imported: HashSet::new(), depth: 0, later: Vec::new() };
+    let mut pass =
+        PropertyPass { engine, project, fixed, imported: HashSet::new(), depth: 0, later: Vec::new() };
     pass.file(&root)?;
 
     let PropertyPass { mut project, later, .. } = pass;
@@ -110,7 +111,8 @@ impl PropertyPass<'_> {
         }
         self.imported.insert(root.location.file().to_owned());
         let list = |attribute| self.expander(root).list(root.get(attribute)).at(&root.location);
-        let (initial, default, local) = (list("InitialTargets")?, list("DefaultTargets")?, list("TreatAsLocalProperty")?);
+        let (initial, default, local) =
+            (list("InitialTargets")?, list("DefaultTargets")?, list("TreatAsLocalProperty")?);
         self.project.initial_targets.extend(initial);
         if self.project.default_targets.is_empty() {
             self.project.default_targets = default;
@@ -148,7 +150,10 @@ impl PropertyPass<'_> {
                 }
             }
             "PropertyGroup" if self.holds(element)? => {
-                element.children.iter().try_for_each(|property| self.property(property).at(&property.location))?;
+                element
+                    .children
+                    .iter()
+                    .try_for_each(|property| self.property(property).at(&property.location))?;
             }
             "ImportGroup" if self.holds(element)? => self.children(element)?,
             "Import" if self.holds(element)? => self.import(element)?,
@@ -183,7 +188,8 @@ impl PropertyPass<'_> {
             };
             for path in found.iter().map(|file| paths::full_path(&base, file)) {
                 if !path.exists() {
-                    let needs_install = ["MSBuildToolsPath", "MSBuildExtensionsPath", "MSBuildBinPath", "MSBuildSDKsPath"];
+                    let needs_install =
+                        ["MSBuildToolsPath", "MSBuildExtensionsPath", "MSBuildBinPath", "MSBuildSDKsPath"];
                     if needs_install.iter().any(|name| import.get("Project").contains(name)) {
                         return self.import_sdk("MSBuild", paths::split_file(entry).1, import);
                     }
@@ -207,7 +213,8 @@ impl PropertyPass<'_> {
             return self.file(root);
         }
         if !root.location.is_in_sdk() && !by.location.is_in_sdk() {
-            let text = format!("{} is already imported, so this import is skipped", root.location.file().display());
+            let text =
+                format!("{} is already imported, so this import is skipped", root.location.file().display());
             self.engine.log(Level::Warning, text, &by.location);
         }
         Ok(())

@@ -14,7 +14,9 @@ use crate::paths;
 impl<'a> Expander<'a> {
     /// The items of a type, narrowed to the current batch.
     pub fn items_of(&self, item_type: &str) -> &'a [Item] {
-        self.bucket.and_then(|bucket| bucket.items(item_type)).unwrap_or_else(|| self.project.items(item_type))
+        self.bucket
+            .and_then(|bucket| bucket.items(item_type))
+            .unwrap_or_else(|| self.project.items(item_type))
     }
 
     pub(super) fn join_lists<'t>(&self, text: &'t str) -> Result<Cow<'t, str>> {
@@ -62,7 +64,9 @@ impl<'a> Expander<'a> {
         for step in &list.steps {
             items = Cow::Owned(match *step {
                 Step::Transform(template) => self.transform(&items, template)?,
-                Step::Call { name, arguments } => self.item_function(&items, name, &self.arguments(arguments, 0)?)?,
+                Step::Call { name, arguments } => {
+                    self.item_function(&items, name, &self.arguments(arguments, 0)?)?
+                }
             });
         }
         Ok(items)
@@ -73,7 +77,8 @@ impl<'a> Expander<'a> {
             bail!("a transform cannot name an item type; write `%({})`", qualified.name);
         }
         let transform = |item: &Item| {
-            let value = replace_metadata(template, |found| Some(item.escaped_metadata(found.name, self.directory())));
+            let value =
+                replace_metadata(template, |found| Some(item.escaped_metadata(found.name, self.directory())));
             check_length(value.len()).map(|()| renamed(item, &value))
         };
         items.iter().map(transform).collect()
@@ -82,11 +87,14 @@ impl<'a> Expander<'a> {
     fn item_function(&self, items: &[Item], name: &str, arguments: &[Value]) -> Result<Vec<Item>> {
         let base = self.directory();
         let single = |text: &str| vec![Item::from_escaped(text, self.location)];
-        let filtered = |keep: &mut dyn FnMut(&Item) -> bool| items.iter().filter(|i| keep(i)).cloned().collect();
+        let filtered =
+            |keep: &mut dyn FnMut(&Item) -> bool| items.iter().filter(|i| keep(i)).cloned().collect();
         let mapped = |path: &dyn Fn(&str) -> String| {
             items.iter().map(|item| renamed(item, &escape(&path(&item.identity())))).collect()
         };
-        let has = |item: &Item, name: &str, value: &str| item.metadata(name, base).to_lowercase() == value.to_lowercase();
+        let has = |item: &Item, name: &str, value: &str| {
+            item.metadata(name, base).to_lowercase() == value.to_lowercase()
+        };
         let texts: Vec<_> = arguments.iter().map(Value::text).collect();
         let mut seen = HashSet::new();
         Ok(match (name.to_ascii_lowercase().as_str(), &texts[..]) {
@@ -98,7 +106,8 @@ impl<'a> Expander<'a> {
             ("hasmetadata", [name]) => filtered(&mut |item| !item.escaped_metadata(name, base).is_empty()),
             ("withmetadatavalue", [name, value]) => filtered(&mut |item| has(item, name, value)),
             ("withoutmetadatavalue", [name, value]) => filtered(&mut |item| !has(item, name, value)),
-            ("anyhavemetadatavalue", [name, value]) => match items.iter().find(|item| has(item, name, value)) {
+            ("anyhavemetadatavalue", [name, value]) => match items.iter().find(|item| has(item, name, value))
+            {
                 Some(item) => vec![renamed(item, "true")],
                 None => single("false"),
             },
@@ -115,11 +124,15 @@ impl<'a> Expander<'a> {
                 };
                 items.iter().flat_map(values).collect()
             }
-            ("directoryname", []) => mapped(&|path| paths::directory_name(&paths::full_text(base, path)).into()),
+            ("directoryname", []) => {
+                mapped(&|path| paths::directory_name(&paths::full_text(base, path)).into())
+            }
             ("combine", [tail]) => mapped(&|path| paths::combine([path, tail])),
             ("getpathsofalldirectoriesabove", []) => {
-                let paths: Vec<_> = items.iter().map(|item| paths::full_path(base, &item.identity())).collect();
-                let above: std::collections::BTreeSet<_> = paths.iter().flat_map(|p| p.ancestors().skip(1)).collect();
+                let paths: Vec<_> =
+                    items.iter().map(|item| paths::full_path(base, &item.identity())).collect();
+                let above: std::collections::BTreeSet<_> =
+                    paths.iter().flat_map(|p| p.ancestors().skip(1)).collect();
                 above.into_iter().map(|folder| Item::new(&paths::text_of(folder), self.location)).collect()
             }
             (_, []) if is_well_known(name) => {
@@ -127,7 +140,8 @@ impl<'a> Expander<'a> {
             }
             _ => {
                 let call = |item: &Item| {
-                    let result = functions::call_member(Value::Text(item.identity().into()), name, arguments)?;
+                    let result =
+                        functions::call_member(Value::Text(item.identity().into()), name, arguments)?;
                     Ok(renamed(item, &result.escaped()))
                 };
                 items.iter().map(call).collect::<Result<_>>()?

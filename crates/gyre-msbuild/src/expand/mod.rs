@@ -114,7 +114,9 @@ impl<'a> Expander<'a> {
     fn entries(&self, text: &str, mut each: impl FnMut(Entry) -> Result<()>) -> Result<()> {
         for entry in split_list(&self.before_lists(text)?) {
             match list_refs(entry).next().filter(|_| self.has_items) {
-                Some((range, list)) if range.len() == entry.len() => each(Entry::Items(self.list_items(&list)?))?,
+                Some((range, list)) if range.len() == entry.len() => {
+                    each(Entry::Items(self.list_items(&list)?))?
+                }
                 Some(_) => bail!(
                     "{} joins an item list with other text; use a `;` between them, or a transform",
                     quoted(entry)

@@ -37,7 +37,9 @@ impl Expander<'_> {
             bail!("property functions are nested more than {MAX_NESTING} deep");
         }
         self.function_chain(body.trim(), depth + 1).map_err(|error| match depth {
-            0 => Error { message: format!("in {}: {}", quoted(&format!("$({body})")), error.message), ..error },
+            0 => {
+                Error { message: format!("in {}: {}", quoted(&format!("$({body})")), error.message), ..error }
+            }
             _ => error,
         })
     }
@@ -63,7 +65,8 @@ impl Expander<'_> {
             rest = rest.trim_start();
             let (name, arguments, after) = if let Some(member) = rest.strip_prefix('.') {
                 self.member(member, depth)?
-            } else if let Some((index, after)) = rest.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
+            } else if let Some((index, after)) = rest.strip_prefix('[').and_then(|rest| rest.split_once(']'))
+            {
                 ("Item", self.arguments(index, depth)?, after)
             } else if rest.is_empty() {
                 return Ok(value);
@@ -86,10 +89,13 @@ impl Expander<'_> {
         let argument = |text: Option<&str>| {
             let Some(text) = text else { return Ok(Value::Null) };
             // An argument that is one expression keeps that expression's type.
-            let whole = text.strip_prefix("$(").filter(|s| closing_parenthesis(s).is_some_and(|i| i + 1 == s.len()));
+            let whole =
+                text.strip_prefix("$(").filter(|s| closing_parenthesis(s).is_some_and(|i| i + 1 == s.len()));
             Ok(match whole {
                 Some(inside) => match self.property_body(&inside[..inside.len() - 1], depth)? {
-                    Value::Escaped(text) => Value::Text(unescape(&adjust_if_path(&text, self.directory())).into()),
+                    Value::Escaped(text) => {
+                        Value::Text(unescape(&adjust_if_path(&text, self.directory())).into())
+                    }
                     typed => typed,
                 },
                 None => Value::Text(unescape(&self.properties(text, depth)?).into_owned()),

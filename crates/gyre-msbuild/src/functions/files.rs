@@ -18,7 +18,8 @@ pub(super) fn path(base: &Path, name: &str, args: &[&str]) -> Option<Value> {
         ("getrandomfilename", []) => format!("{}.{}", &random()[..8], &random()[..3]).into(),
         ("combine", parts) => paths::combine(parts).into(),
         ("join", parts) => {
-            let join = |joined: String, part: &str| match part.is_empty() || part.starts_with(paths::SLASHES) {
+            let join = |joined: String, part: &str| match part.is_empty() || part.starts_with(paths::SLASHES)
+            {
                 true => joined + part,
                 false => paths::with_trailing_slash(joined) + part,
             };
@@ -46,11 +47,15 @@ pub(super) fn path(base: &Path, name: &str, args: &[&str]) -> Option<Value> {
             let (folder, stem) = (paths::split_file(path).0, paths::split_extension(path).0);
             format!("{folder}{stem}.{}", extension.strip_prefix('.').unwrap_or(extension)).into()
         }
-        ("getrelativepath", [from, to]) => match paths::relative(&full_path(base, from), &full_path(base, to)) {
-            same if same.is_empty() => ".".into(),
-            way if to.ends_with(paths::SLASHES) && !way.ends_with("..") => paths::with_trailing_slash(way).into(),
-            way => way.into(),
-        },
+        ("getrelativepath", [from, to]) => {
+            match paths::relative(&full_path(base, from), &full_path(base, to)) {
+                same if same.is_empty() => ".".into(),
+                way if to.ends_with(paths::SLASHES) && !way.ends_with("..") => {
+                    paths::with_trailing_slash(way).into()
+                }
+                way => way.into(),
+            }
+        }
         _ => return None,
     })
 }
@@ -62,8 +67,11 @@ pub(super) fn file(base: &Path, name: &str, args: &[&str]) -> Outcome {
         "exists" => path.is_file().into(),
         "readalltext" => paths::read_text(&path)?.into(),
         "getlastwritetime" => {
-            let modified = path.metadata().and_then(|file| file.modified()).map_err(|e| Error::io("read", &path, e))?;
-            Value::DateTime(jiff::Zoned::try_from(modified).map_err(|e| Error::io("read", &path, e))?.datetime())
+            let modified =
+                path.metadata().and_then(|file| file.modified()).map_err(|e| Error::io("read", &path, e))?;
+            Value::DateTime(
+                jiff::ZonedDateTime::try_from(modified).map_err(|e| Error::io("read", &path, e))?.datetime(),
+            )
         }
         _ => return Ok(None),
     }))
@@ -75,10 +83,13 @@ pub(super) fn directory(base: &Path, name: &str, args: &[&str]) -> Outcome {
         ("exists", [path]) => (!path.is_empty() && full_path(base, path).is_dir()).into(),
         ("getparent", [path]) => paths::directory_name(&paths::full_text(base, path)).into(),
         ("getfiles" | "getdirectories", [folder, rest @ ..]) if rest.len() < 3 => {
-            let pattern = rest.first().copied().filter(|pattern| !matches!(*pattern, "" | "*.*")).unwrap_or("*");
-            let is_deep = rest.get(1).is_some_and(|option| has_option(option, "AllDirectories") || *option == "1");
+            let pattern =
+                rest.first().copied().filter(|pattern| !matches!(*pattern, "" | "*.*")).unwrap_or("*");
+            let is_deep =
+                rest.get(1).is_some_and(|option| has_option(option, "AllDirectories") || *option == "1");
             let root = full_path(base, folder);
-            let walk = walkdir::WalkDir::new(&root).min_depth(1).max_depth(if is_deep { usize::MAX } else { 1 });
+            let walk =
+                walkdir::WalkDir::new(&root).min_depth(1).max_depth(if is_deep { usize::MAX } else { 1 });
             let mut found = Vec::new();
             for entry in walk.sort_by_file_name() {
                 let entry = entry.map_err(|error| Error::io("list", &root, error))?;

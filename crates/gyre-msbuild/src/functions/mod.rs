@@ -115,18 +115,23 @@ fn has_option(argument: &str, option: &str) -> bool {
 
 /// The arguments as text, with arrays spread out as .NET's `params` does.
 fn texts(arguments: &[Value]) -> Vec<Cow<'_, str>> {
-    let spread = |value| match value {
+    let spread = arguments.iter().flat_map(|value| match value {
         Value::List(values) => values.as_slice(),
-        other => std::slice::from_ref::<Value>(other),
-    };
-    arguments.iter().flat_map(|value: &Value| spread(value)).map(Value::text).collect()
+        other => std::slice::from_ref(other),
+    });
+    spread.map(Value::text).collect()
 }
 
 fn unknown(member: &str, arguments: &[Value]) -> Error {
     Error::unsupported(format!("`{member}` with {} argument(s) is not a built-in function", arguments.len()))
 }
 
-pub(crate) fn call_static(expander: &Expander, type_name: &str, member: &str, arguments: &[Value]) -> Result<Value> {
+pub(crate) fn call_static(
+    expander: &Expander,
+    type_name: &str,
+    member: &str,
+    arguments: &[Value],
+) -> Result<Value> {
     let texts = texts(arguments);
     let texts: Vec<&str> = texts.iter().map(|text| &**text).collect();
     let (name, args) = (&*member.to_ascii_lowercase(), &texts[..]);
@@ -175,10 +180,12 @@ pub(crate) fn call_member(value: Value, member: &str, arguments: &[Value]) -> Re
 fn list_member(values: &[Value], name: &str, args: &[&str]) -> Outcome {
     Ok(Some(match (name, args) {
         ("length" | "count", []) => Value::count(values.len()),
-        ("item" | "getvalue", [index]) => match usize::try_from(integer(index)?).ok().and_then(|i| values.get(i)) {
-            Some(value) => value.clone(),
-            None => bail!("there is no entry {index} in a list of {}", values.len()),
-        },
+        ("item" | "getvalue", [index]) => {
+            match usize::try_from(integer(index)?).ok().and_then(|i| values.get(i)) {
+                Some(value) => value.clone(),
+                None => bail!("there is no entry {index} in a list of {}", values.len()),
+            }
+        }
         _ => return Ok(None),
     }))
 }

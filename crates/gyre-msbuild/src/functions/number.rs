@@ -17,7 +17,9 @@ pub(super) fn arithmetic(name: &str, args: &[&str]) -> Outcome {
         return Ok(Some(Value::Integer(!integer(a)?)));
     }
     let [a, b] = args else { return Ok(None) };
-    let bits = |operation: fn(i32, i32) -> i32| Ok(Some(Value::Integer(operation(integer(a)? as i32, integer(b)? as i32).into())));
+    let bits = |operation: fn(i32, i32) -> i32| {
+        Ok(Some(Value::Integer(operation(integer(a)? as i32, integer(b)? as i32).into())))
+    };
     type Operations = (fn(i64, i64) -> Option<i64>, fn(f64, f64) -> f64);
     let (whole, fractional): Operations = match name {
         "add" => (|a, b| Some(a.wrapping_add(b)), |a, b| a + b),
@@ -68,7 +70,9 @@ pub(super) fn convert(name: &str, args: &[&str]) -> Outcome {
         }
         ("toint32" | "toint64", [text, radix @ ("2" | "8" | "10" | "16")]) => {
             let number = i64::from_str_radix(text.trim_start_matches("0x"), integer(radix)? as u32);
-            Value::Integer(number.map_err(|_| Error::new(format!("{} is not in base {radix}", quoted(text))))?)
+            Value::Integer(
+                number.map_err(|_| Error::new(format!("{} is not in base {radix}", quoted(text))))?,
+            )
         }
         ("todouble" | "todecimal" | "tosingle", [text]) => Value::Float(float(text)?),
         ("toboolean", [text]) => match text.trim().to_ascii_lowercase().parse() {
@@ -102,7 +106,9 @@ fn styled(value: &Value, number: f64, style: &str) -> Option<String> {
     let digits = if digits.is_empty() { None } else { Some(usize::from(digits.parse::<u8>().ok()?)) };
     let width = digits.unwrap_or(0);
     Some(match (letter, value) {
-        ("d" | "D", Value::Integer(whole)) => format!("{whole:0width$}", width = width + usize::from(*whole < 0)),
+        ("d" | "D", Value::Integer(whole)) => {
+            format!("{whole:0width$}", width = width + usize::from(*whole < 0))
+        }
         ("x", Value::Integer(whole)) => format!("{whole:0width$x}"),
         ("X", Value::Integer(whole)) => format!("{whole:0width$X}"),
         ("f" | "F", _) => format!("{number:.*}", digits.unwrap_or(2)),

@@ -77,7 +77,8 @@ impl Match {
         while let Some((before, after)) = rest.split_once('$') {
             let digits = after.bytes().take_while(u8::is_ascii_digit).count();
             let braced = after.strip_prefix('{').and_then(|inside| inside.split_once('}'));
-            let (key, following) = braced.or(after.strip_prefix('&').map(|rest| ("0", rest))).unwrap_or(after.split_at(digits));
+            let (key, following) =
+                braced.or(after.strip_prefix('&').map(|rest| ("0", rest))).unwrap_or(after.split_at(digits));
             let group = self.group(key);
             text.extend([before, group.as_ref().map_or("$", Self::value)]);
             rest = if group.is_some() { following } else { after.strip_prefix('$').unwrap_or(after) };
@@ -95,7 +96,8 @@ fn compile(pattern: &str, options: &[&str]) -> Result<Rc<Regex>> {
     if let Some(regex) = CACHE.with_borrow(|cache| cache.get(&key).cloned()) {
         return Ok(regex);
     }
-    let option = |name, bit: u32| has_option(&key.1, name) || key.1.parse::<u32>().is_ok_and(|bits| bits & bit != 0);
+    let option =
+        |name, bit: u32| has_option(&key.1, name) || key.1.parse::<u32>().is_ok_and(|bits| bits & bit != 0);
     let regex = RegexBuilder::new(pattern)
         .case_insensitive(option("IgnoreCase", 1))
         .multi_line(option("Multiline", 2))
@@ -103,7 +105,9 @@ fn compile(pattern: &str, options: &[&str]) -> Result<Rc<Regex>> {
         .ignore_whitespace(option("IgnorePatternWhitespace", 32))
         .build()
         .map(Rc::new)
-        .map_err(|error| Error::unsupported(format!("cannot use the pattern {}: {error}", quoted(pattern))))?;
+        .map_err(|error| {
+            Error::unsupported(format!("cannot use the pattern {}: {error}", quoted(pattern)))
+        })?;
     CACHE.with_borrow_mut(|cache| {
         if cache.len() == CACHED_PATTERNS {
             cache.clear();
@@ -115,8 +119,12 @@ fn compile(pattern: &str, options: &[&str]) -> Result<Rc<Regex>> {
 
 fn matches(text: &str, pattern: &str, options: &[&str], limit: usize) -> Result<Vec<Match>> {
     let regex = compile(pattern, options)?;
-    let all = regex.captures_iter(text).take(limit).map(|captures| captures.map(|found| Match::new(&regex, &found)));
-    all.collect::<Result<_, _>>().map_err(|error| Error::new(format!("the pattern {} failed: {error}", quoted(pattern))))
+    let all = regex
+        .captures_iter(text)
+        .take(limit)
+        .map(|captures| captures.map(|found| Match::new(&regex, &found)));
+    all.collect::<Result<_, _>>()
+        .map_err(|error| Error::new(format!("the pattern {} failed: {error}", quoted(pattern))))
 }
 
 /// Each match with the text before it, and the text after the last.
@@ -137,14 +145,18 @@ pub(super) fn of_type(name: &str, args: &[&str]) -> Outcome {
             let escaped = |c: char| "\\*+?|{[()^$.# ".contains(c).then_some('\\').into_iter().chain([c]);
             text.chars().flat_map(escaped).collect::<String>().into()
         }
-        ("ismatch", [text, pattern, options @ ..]) => (!matches(text, pattern, options, 1)?.is_empty()).into(),
+        ("ismatch", [text, pattern, options @ ..]) => {
+            (!matches(text, pattern, options, 1)?.is_empty()).into()
+        }
         ("match", [text, pattern, options @ ..]) => {
             Value::Match(matches(text, pattern, options, 1)?.pop().unwrap_or_default())
         }
         ("matches", [text, pattern, options @ ..]) => {
             Value::list(matches(text, pattern, options, usize::MAX)?.into_iter().map(Value::Match))
         }
-        ("count", [text, pattern, options @ ..]) => Value::count(matches(text, pattern, options, usize::MAX)?.len()),
+        ("count", [text, pattern, options @ ..]) => {
+            Value::count(matches(text, pattern, options, usize::MAX)?.len())
+        }
         ("replace", [text, pattern, template, options @ ..]) => {
             let (pieces, tail) = pieces(text, matches(text, pattern, options, usize::MAX)?);
             let mut replaced = String::new();

@@ -32,11 +32,14 @@ fn comparing<'a>(args: &'a [&'a str], fixed: usize) -> (impl Fn(&str) -> String,
 
 /// .NET maps letters one to one, so `ß` stays.
 fn upper(text: &str) -> String {
-    text.chars().map(|c| if c.to_uppercase().len() == 1 { c.to_uppercase().next().unwrap_or(c) } else { c }).collect()
+    text.chars()
+        .map(|c| if c.to_uppercase().len() == 1 { c.to_uppercase().next().unwrap_or(c) } else { c })
+        .collect()
 }
 
 pub(super) fn member(text: &str, name: &str, args: &[&str]) -> Outcome {
-    let trimmed = |c: char| if args.is_empty() { c.is_whitespace() } else { args.iter().any(|set| set.contains(c)) };
+    let trimmed =
+        |c: char| if args.is_empty() { c.is_whitespace() } else { args.iter().any(|set| set.contains(c)) };
     Ok(Some(match (name, args) {
         ("length", []) => Value::count(text.encode_utf16().count()),
         ("tolower" | "tolowerinvariant", []) => text.to_lowercase().into(),
@@ -93,7 +96,8 @@ fn search(text: &str, name: &str, args: &[&str]) -> Outcome {
         }
         ("lastindexof", [] | [_]) => {
             let all = units(&text);
-            let end = limits.first().map_or(Ok(all.len()), |last| range(&all, last, None).map(|r| r.start + 1))?;
+            let end =
+                limits.first().map_or(Ok(all.len()), |last| range(&all, last, None).map(|r| r.start + 1))?;
             let part = String::from_utf16_lossy(&all[..end.min(all.len())]);
             position(part.rfind(&other).map(|byte| unit_at(&part, byte)))
         }
@@ -132,7 +136,9 @@ fn replace(text: &str, old: &str, new: &str, option: &[&str]) -> Result<String> 
 }
 
 fn split(text: &str, args: &[&str]) -> Value {
-    let is_option = |argument: &&str| ["SplitOptions", "EmptyEntries", "TrimEntries"].iter().any(|w| has_option(argument, w));
+    let is_option = |argument: &&str| {
+        ["SplitOptions", "EmptyEntries", "TrimEntries"].iter().any(|w| has_option(argument, w))
+    };
     let (options, separators): (Vec<&str>, Vec<&str>) = args.iter().copied().partition(is_option);
     let option = |name| options.iter().any(|option| has_option(option, name));
     let pieces: Vec<_> = match separators[..] {

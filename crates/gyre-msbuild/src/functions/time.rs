@@ -2,7 +2,7 @@
 
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use jiff::{SignedDuration, Timestamp, Zoned};
+use jiff::{SignedDuration, Timestamp, ZonedDateTime};
 
 use super::{Outcome, Value, float, integer};
 use crate::error::{Error, Result, quoted};
@@ -53,14 +53,17 @@ fn parse_ticks(text: &str) -> Option<i64> {
 }
 
 fn span(text: &str) -> Result<i64> {
-    parse_ticks(text).ok_or_else(|| Error::new(format!("{} is not a time span such as 01:30:00", quoted(text))))
+    parse_ticks(text)
+        .ok_or_else(|| Error::new(format!("{} is not a time span such as 01:30:00", quoted(text))))
 }
 
 pub(super) fn span_text(ticks: i64) -> String {
-    let [days, hours, minutes, seconds, ..] = UNITS.map(|(_, unit, limit)| (ticks / unit % limit).unsigned_abs());
+    let [days, hours, minutes, seconds, ..] =
+        UNITS.map(|(_, unit, limit)| (ticks / unit % limit).unsigned_abs());
     let sign = if ticks < 0 { "-" } else { "" };
     let days = if days > 0 { format!("{days}.") } else { String::new() };
-    let fraction = if ticks % SECOND != 0 { format!(".{:07}", (ticks % SECOND).abs()) } else { String::new() };
+    let fraction =
+        if ticks % SECOND != 0 { format!(".{:07}", (ticks % SECOND).abs()) } else { String::new() };
     format!("{sign}{days}{hours:02}:{minutes:02}:{seconds:02}{fraction}")
 }
 
@@ -72,7 +75,8 @@ pub(super) fn of_span_type(name: &str, args: &[&str]) -> Outcome {
         ("new", [ticks], _) => integer(ticks)?,
         ("new", [_, _, _, ..], _) => {
             let units = &UNITS[usize::from(args.len() == 3)..];
-            let parts = args.iter().zip(units).map(|(count, (_, ticks, _))| Ok(float(count)? * *ticks as f64));
+            let parts =
+                args.iter().zip(units).map(|(count, (_, ticks, _))| Ok(float(count)? * *ticks as f64));
             parts.sum::<Result<f64>>()? as i64
         }
         _ => return Ok(None),
@@ -91,7 +95,9 @@ pub(super) fn span_member(ticks: i64, name: &str, args: &[&str]) -> Outcome {
         ("tostring", ["c"], _) => span_text(ticks).into(),
         ("tostring", [style], _) => {
             let part = |letter| UNITS.iter().zip("dhms".chars()).find(|(_, own)| *own == letter);
-            let field = |letter, width| part(letter).map(|((_, unit, limit), _)| format!("{:0width$}", ticks / unit % limit));
+            let field = |letter, width| {
+                part(letter).map(|((_, unit, limit), _)| format!("{:0width$}", ticks / unit % limit))
+            };
             styled(style, field).into()
         }
         _ => return Ok(None),
@@ -100,8 +106,8 @@ pub(super) fn span_member(ticks: i64, name: &str, args: &[&str]) -> Outcome {
 
 pub(super) fn of_date_type(name: &str, args: &[&str]) -> Outcome {
     Ok(Some(Value::DateTime(match (name, args) {
-        ("now", []) => Zoned::now().datetime(),
-        ("today", []) => Zoned::now().datetime().start_of_day(),
+        ("now", []) => ZonedDateTime::now().datetime(),
+        ("today", []) => ZonedDateTime::now().datetime().start_of_day(),
         ("utcnow", []) => TimeZone::UTC.to_datetime(Timestamp::now()),
         ("parse", [text]) => match text.trim().parse() {
             Ok(time) => time,
@@ -129,9 +135,9 @@ pub(super) fn date_member(time: DateTime, name: &str, args: &[&str]) -> Outcome 
         ("dayofyear", [], _) => whole(time.day_of_year()),
         ("dayofweek", [], _) => time.strftime("%A").to_string().into(),
         ("date", [], _) => Value::DateTime(time.start_of_day()),
-        ("ticks", [], _) => {
-            Value::Integer((time.duration_since(DateTime::constant(1, 1, 1, 0, 0, 0, 0)).as_nanos() / 100) as i64)
-        }
+        ("ticks", [], _) => Value::Integer(
+            (time.duration_since(DateTime::constant(1, 1, 1, 0, 0, 0, 0)).as_nanos() / 100) as i64,
+        ),
         ("tostring", [style], _) => {
             let style = match *style {
                 "s" => "yyyy-MM-ddTHH:mm:ss",

@@ -10,7 +10,10 @@ use crate::error::{Error, Result, quoted};
 pub(crate) struct Version(Vec<u32>);
 
 fn parts(text: &str) -> Option<Vec<u32>> {
-    text.split('.').map(|part| part.trim().parse().ok()).collect::<Option<Vec<_>>>().filter(|parts| parts.len() <= 4)
+    text.split('.')
+        .map(|part| part.trim().parse().ok())
+        .collect::<Option<Vec<_>>>()
+        .filter(|parts| parts.len() <= 4)
 }
 
 fn not_a_version(text: &str) -> Error {
@@ -39,10 +42,12 @@ impl Version {
             ("revision", []) => part(3),
             ("compareto", [other]) => Value::Integer(self.cmp(&Self::required(other)?) as i64),
             ("equals", [other]) => (*self == Self::required(other)?).into(),
-            ("tostring", [count]) => match usize::try_from(integer(count)?).ok().and_then(|n| self.0.get(..n)) {
-                Some(parts) => Self(parts.to_vec()).to_string().into(),
-                None => return Err(Error::new(format!("{self} does not have {count} parts"))),
-            },
+            ("tostring", [count]) => {
+                match usize::try_from(integer(count)?).ok().and_then(|n| self.0.get(..n)) {
+                    Some(parts) => Self(parts.to_vec()).to_string().into(),
+                    None => return Err(Error::new(format!("{self} does not have {count} parts"))),
+                }
+            }
             _ => return Ok(None),
         }))
     }
@@ -55,7 +60,9 @@ impl fmt::Display for Version {
 }
 
 pub(super) fn of_type(name: &str, args: &[&str]) -> Outcome {
-    matches!(name, "parse" | "new").then(|| Version::required(&args.join(".")).map(Value::Version)).transpose()
+    matches!(name, "parse" | "new")
+        .then(|| Version::required(&args.join(".")).map(Value::Version))
+        .transpose()
 }
 
 /// `[MSBuild]::VersionEquals` and its relatives, which ignore a leading `v` and any suffix.

@@ -30,13 +30,16 @@ fn exec(call: &mut Call) -> Result<()> {
     let mut command = Command::new(if cfg!(windows) { "cmd" } else { "sh" });
     command.current_dir(&folder);
     for variable in call.list("EnvironmentVariables")? {
-        let Some((name, value)) = variable.split_once('=') else { bail!("{} is not NAME=VALUE", quoted(&variable)) };
+        let Some((name, value)) = variable.split_once('=') else {
+            bail!("{} is not NAME=VALUE", quoted(&variable))
+        };
         command.env(name, value);
     }
     let limit = call.text("Timeout")?.trim().parse().ok().map(Duration::from_millis);
     let separates_errors = call.flag("LogStandardErrorAsError", false)?;
     let ended = run_script(command, &text, limit, separates_errors);
-    let Ended { status, output, errors } = ended.map_err(|error| Error::io("run a command in", &folder, error))?;
+    let Ended { status, output, errors } =
+        ended.map_err(|error| Error::io("run a command in", &folder, error))?;
 
     let code = status.and_then(|status| status.code()).unwrap_or(-1);
     let lines: Vec<_> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
@@ -54,7 +57,9 @@ fn exec(call: &mut Call) -> Result<()> {
         _ if !errors.trim().is_empty() => ("wrote to standard error".to_owned(), &*errors),
         Some(line) => ("reported an error".to_owned(), *line),
         None => {
-            if !lines.is_empty() && matches!(&*call.text("StandardOutputImportance")?.to_lowercase(), "" | "high") {
+            if !lines.is_empty()
+                && matches!(&*call.text("StandardOutputImportance")?.to_lowercase(), "" | "high")
+            {
                 call.log(Level::Message, output.trim_end().to_owned());
             }
             return Ok(());
@@ -66,9 +71,10 @@ fn exec(call: &mut Call) -> Result<()> {
 /// MSBuild's canonical form: `[origin:] [subcategory] error [code]: text`.
 fn is_error_line(line: &str) -> bool {
     let fields: Vec<_> = line.split(':').collect();
-    fields[..fields.len() - 1].iter().take(3).any(|field| {
-        field.split_whitespace().rev().take(2).any(|word| word.eq_ignore_ascii_case("error"))
-    })
+    fields[..fields.len() - 1]
+        .iter()
+        .take(3)
+        .any(|field| field.split_whitespace().rev().take(2).any(|word| word.eq_ignore_ascii_case("error")))
 }
 
 struct Ended {
@@ -79,7 +85,12 @@ struct Ended {
 }
 
 /// Output goes to files, not pipes, so that a process left in the background holds nothing up.
-fn run_script(mut command: Command, text: &str, limit: Option<Duration>, separates_errors: bool) -> std::io::Result<Ended> {
+fn run_script(
+    mut command: Command,
+    text: &str,
+    limit: Option<Duration>,
+    separates_errors: bool,
+) -> std::io::Result<Ended> {
     let mut script = tempfile::Builder::new().suffix(".exec.cmd").tempfile()?;
     writeln!(script, "{text}")?;
     let script = script.into_temp_path();
@@ -88,7 +99,8 @@ fn run_script(mut command: Command, text: &str, limit: Option<Duration>, separat
     }
     let (output, errors) = (tempfile::tempfile()?, tempfile::tempfile()?);
     let stderr = if separates_errors { &errors } else { &output }.try_clone()?;
-    let mut child = command.arg(&script).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(stderr).spawn()?;
+    let mut child =
+        command.arg(&script).stdin(Stdio::null()).stdout(output.try_clone()?).stderr(stderr).spawn()?;
     let started = Instant::now();
     let status = loop {
         match (limit, child.try_wait()?) {

@@ -14,7 +14,11 @@ use crate::paths;
 pub(super) const TASKS: &[Task] = &[
     Task { name: "MakeDir", parameters: "Directories!", run: make_dir },
     Task { name: "RemoveDir", parameters: "Directories!", run: remove_dir },
-    Task { name: "Delete", parameters: "Files! TreatErrorsAsWarnings Retries RetryDelayMilliseconds", run: delete },
+    Task {
+        name: "Delete",
+        parameters: "Files! TreatErrorsAsWarnings Retries RetryDelayMilliseconds",
+        run: delete,
+    },
     Task { name: "Touch", parameters: "Files! AlwaysCreate ForceTouch Importance", run: touch },
     Task {
         name: "Copy",
@@ -23,8 +27,16 @@ pub(super) const TASKS: &[Task] = &[
                      UseSymboliclinksIfPossible ErrorIfLinkFails",
         run: copy,
     },
-    Task { name: "Move", parameters: "SourceFiles! DestinationFiles DestinationFolder OverwriteReadOnlyFiles", run: rename },
-    Task { name: "WriteLinesToFile", parameters: "File! Lines Overwrite Encoding WriteOnlyWhenDifferent", run: write_lines },
+    Task {
+        name: "Move",
+        parameters: "SourceFiles! DestinationFiles DestinationFolder OverwriteReadOnlyFiles",
+        run: rename,
+    },
+    Task {
+        name: "WriteLinesToFile",
+        parameters: "File! Lines Overwrite Encoding WriteOnlyWhenDifferent",
+        run: write_lines,
+    },
     Task { name: "ReadLinesFromFile", parameters: "File!", run: read_lines },
 ];
 
@@ -90,7 +102,8 @@ fn pairs(call: &Call) -> Result<Vec<(Item, Item)>> {
         if !destinations.is_empty() {
             bail!("give DestinationFiles or DestinationFolder, not both");
         }
-        let inside = |source: &Item| call.item(&paths::combine([&*folder, paths::split_file(&source.identity()).1]));
+        let inside =
+            |source: &Item| call.item(&paths::combine([&*folder, paths::split_file(&source.identity()).1]));
         destinations = sources.iter().map(inside).collect();
     }
     if !sources.is_empty() && destinations.len() != sources.len() {
@@ -101,7 +114,9 @@ fn pairs(call: &Call) -> Result<Vec<(Item, Item)>> {
         let root = call.path_of(&tree);
         for entry in walkdir::WalkDir::new(&root).follow_links(true).sort_by_file_name() {
             let entry = entry.map_err(|error| Error::io("copy", &root, error))?;
-            if let (true, Ok(below)) = (entry.file_type().is_file(), entry.path().strip_prefix(root.parent().unwrap_or(&root))) {
+            if let (true, Ok(below)) =
+                (entry.file_type().is_file(), entry.path().strip_prefix(root.parent().unwrap_or(&root)))
+            {
                 let destination = paths::combine([&folder, &paths::text_of(below)]);
                 pairs.push((call.item(&paths::text_of(entry.path())), call.item(&destination)));
             }
@@ -111,7 +126,12 @@ fn pairs(call: &Call) -> Result<Vec<(Item, Item)>> {
     Ok(pairs)
 }
 
-fn transfer(call: &mut Call, verb: &str, output: &'static str, action: fn(&Path, &Path) -> io::Result<()>) -> Result<()> {
+fn transfer(
+    call: &mut Call,
+    verb: &str,
+    output: &'static str,
+    action: fn(&Path, &Path) -> io::Result<()>,
+) -> Result<()> {
     let mut done = Vec::new();
     for (source, destination) in pairs(call)? {
         let (from, to) = (call.path_of(&source), call.path_of(&destination));
@@ -143,7 +163,9 @@ fn copy(call: &mut Call) -> Result<()> {
 
 fn rename(call: &mut Call) -> Result<()> {
     transfer(call, "move", "MovedFiles", |from, to| match fs::rename(from, to) {
-        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => copy_file(from, to).and_then(|()| fs::remove_file(from)),
+        Err(error) if error.kind() == io::ErrorKind::CrossesDevices => {
+            copy_file(from, to).and_then(|()| fs::remove_file(from))
+        }
         result => result,
     })
 }
@@ -151,7 +173,8 @@ fn rename(call: &mut Call) -> Result<()> {
 fn write_lines(call: &mut Call) -> Result<()> {
     let path = call.path("File")?;
     let newline = if cfg!(windows) { "\r\n" } else { "\n" };
-    let text: String = call.items("Lines")?.iter().map(|line| line.identity().into_owned() + newline).collect();
+    let text: String =
+        call.items("Lines")?.iter().map(|line| line.identity().into_owned() + newline).collect();
     let overwrites = call.flag("Overwrite", false)?;
     let is_start = overwrites || !path.exists();
     let marked = || if is_start { format!("\u{FEFF}{text}") } else { text.clone() };
@@ -161,12 +184,18 @@ fn write_lines(call: &mut Call) -> Result<()> {
         "unicode" | "utf-16" => marked().encode_utf16().flat_map(u16::to_le_bytes).collect(),
         other => return Err(Error::unsupported(format!("the encoding `{other}` is not built in"))),
     };
-    if overwrites && call.flag("WriteOnlyWhenDifferent", false)? && fs::read(&path).is_ok_and(|old| old == bytes) {
+    if overwrites
+        && call.flag("WriteOnlyWhenDifferent", false)?
+        && fs::read(&path).is_ok_and(|old| old == bytes)
+    {
         return Ok(());
     }
     call.run.engine.forget_document(&path);
-    let open = || fs::File::options().create(true).write(true).truncate(overwrites).append(!overwrites).open(&path);
-    make_parent(&path).and_then(|()| open()?.write_all(&bytes)).map_err(|error| Error::io("write", &path, error))
+    let open =
+        || fs::File::options().create(true).write(true).truncate(overwrites).append(!overwrites).open(&path);
+    make_parent(&path)
+        .and_then(|()| open()?.write_all(&bytes))
+        .map_err(|error| Error::io("write", &path, error))
 }
 
 fn read_lines(call: &mut Call) -> Result<()> {
@@ -174,6 +203,9 @@ fn read_lines(call: &mut Call) -> Result<()> {
     let text = if path.exists() { paths::read_text(&path)? } else { String::new() };
     let lines = text.lines().map(str::trim).filter(|line| !line.is_empty());
     let location = &call.element.location;
-    call.output("Lines", lines.map(|line| Item::from_escaped(paths::native(&escape(line)), location)).collect());
+    call.output(
+        "Lines",
+        lines.map(|line| Item::from_escaped(paths::native(&escape(line)), location)).collect(),
+    );
     Ok(())
 }

@@ -10,7 +10,11 @@ use crate::paths;
 
 pub(super) const TASKS: &[Task] = &[
     Task { name: "CreateProperty", parameters: "Value", run: create_property },
-    Task { name: "CreateItem", parameters: "Include Exclude AdditionalMetadata PreserveExistingMetadata", run: create_item },
+    Task {
+        name: "CreateItem",
+        parameters: "Include Exclude AdditionalMetadata PreserveExistingMetadata",
+        run: create_item,
+    },
     Task { name: "RemoveDuplicates", parameters: "Inputs", run: remove_duplicates },
     Task { name: "ConvertToAbsolutePath", parameters: "Paths!", run: absolute_paths },
     Task { name: "CombinePath", parameters: "BasePath Paths!", run: combine_paths },
@@ -71,8 +75,12 @@ fn combine_paths(call: &mut Call) -> Result<()> {
 
 fn find_under_path(call: &mut Call) -> Result<()> {
     let folder = call.path("Path")?;
-    let (inside, outside) = call.items("Files")?.into_iter().partition(|item| call.path_of(item).starts_with(&folder));
-    call.output("InPath", if call.flag("UpdateToAbsolutePaths", false)? { absolute(call, inside) } else { inside });
+    let (inside, outside) =
+        call.items("Files")?.into_iter().partition(|item| call.path_of(item).starts_with(&folder));
+    call.output(
+        "InPath",
+        if call.flag("UpdateToAbsolutePaths", false)? { absolute(call, inside) } else { inside },
+    );
     call.output("OutOfPath", outside);
     Ok(())
 }

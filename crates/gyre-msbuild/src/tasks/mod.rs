@@ -48,7 +48,9 @@ fn warning(call: &mut Call) -> Result<()> {
 }
 
 fn error(call: &mut Call) -> Result<()> {
-    Err(Error::new(Some(call.text("Text")?).filter(|text| !text.is_empty()).unwrap_or("an Error task ran".into())))
+    Err(Error::new(
+        Some(call.text("Text")?).filter(|text| !text.is_empty()).unwrap_or("an Error task ran".into()),
+    ))
 }
 
 /// One batch of one task.
@@ -83,7 +85,8 @@ impl Call<'_, '_> {
     fn flag(&self, name: &str, default: bool) -> Result<bool> {
         match self.text(name)?.trim() {
             "" => Ok(default),
-            text => boolean(text).ok_or_else(|| Error::new(format!("{name} is {}, not true or false", quoted(text)))),
+            text => boolean(text)
+                .ok_or_else(|| Error::new(format!("{name} is {}, not true or false", quoted(text)))),
         }
     }
 
@@ -125,16 +128,21 @@ impl Call<'_, '_> {
                 None if is_complete => bail!("the {} task has no output `{parameter}`", self.element.name),
                 None => continue,
             };
-            let (item_type, property) = (expander.plain(output.get("ItemName"))?, expander.plain(output.get("PropertyName"))?);
+            let (item_type, property) =
+                (expander.plain(output.get("ItemName"))?, expander.plain(output.get("PropertyName"))?);
             if is_name(&item_type) && property.is_empty() {
                 items.retain(|item| !item.identity.is_empty());
                 self.run.project.apply_definitions(&item_type, &mut items);
                 changes.push(Change::Add(item_type.into(), items));
             } else if !is_name(&property) || !item_type.is_empty() {
-                return Err(Error::new("<Output> needs a valid ItemName or PropertyName, not both").at(&output.location));
+                return Err(Error::new("<Output> needs a valid ItemName or PropertyName, not both")
+                    .at(&output.location));
             } else if !items.is_empty() {
                 let value = items.iter().map(|item| &*item.identity).collect::<Vec<_>>().join(";").into();
-                changes.push(Change::Set(property.into(), Property { value, location: Some(output.location.clone()) }));
+                changes.push(Change::Set(
+                    property.into(),
+                    Property { value, location: Some(output.location.clone()) },
+                ));
             }
         }
         Ok(())
@@ -144,14 +152,21 @@ impl Call<'_, '_> {
         let name = self.element.name.rsplit('.').next().unwrap_or_default();
         let all = [LOGGING, exec::TASKS, files::TASKS, lists::TASKS, projects::TASKS, transfer::TASKS];
         let Some(task) = all.into_iter().flatten().find(|task| same(task.name, name)) else {
-            let kind = if self.run.project.compiled_tasks.contains(name) { "is compiled code" } else { "is not built in" };
+            let kind = if self.run.project.compiled_tasks.contains(name) {
+                "is compiled code"
+            } else {
+                "is not built in"
+            };
             return Err(Error::unsupported(format!("the task `{name}` {kind}")));
         };
         let parameters = || task.parameters.split_whitespace();
         let common = ["Condition", "ContinueOnError", "MSBuildRuntime", "MSBuildArchitecture"];
         for (key, _) in self.element.attributes.iter() {
             if !parameters().chain(common).any(|known| same(known.trim_end_matches('!'), key)) {
-                return Err(Error::unsupported(format!("the built-in {} task has no parameter `{key}`", task.name)));
+                return Err(Error::unsupported(format!(
+                    "the built-in {} task has no parameter `{key}`",
+                    task.name
+                )));
             }
         }
         match parameters().filter_map(|name| name.strip_suffix('!')).find(|name| self.raw(name).is_none()) {
@@ -180,7 +195,9 @@ impl Call<'_, '_> {
 
 /// Runs a task once for each batch. If the target `is_up_to_date`, only outputs that are also inputs are set.
 pub(crate) fn run(run: &mut Run, element: &Element, is_up_to_date: bool) -> Result<()> {
-    let own = |wants_condition| element.attributes.iter().filter(move |(name, _)| (&**name == "Condition") == wants_condition);
+    let own = |wants_condition| {
+        element.attributes.iter().filter(move |(name, _)| (&**name == "Condition") == wants_condition)
+    };
     let of_outputs = element.children.iter().flat_map(|output| output.attributes.iter());
     let texts: Vec<_> = own(false).chain(of_outputs).chain(own(true)).map(|(_, value)| &**value).collect();
     let (mut changes, mut succeeded) = (Vec::new(), None);
@@ -196,6 +213,8 @@ pub(crate) fn run(run: &mut Run, element: &Element, is_up_to_date: bool) -> Resu
         outcome.and(gathered)
     });
     let last_result = |succeeded: bool| Property { value: succeeded.to_string().into(), location: None };
-    changes.extend(succeeded.map(|succeeded| Change::Set("MSBuildLastTaskResult".into(), last_result(succeeded))));
+    changes.extend(
+        succeeded.map(|succeeded| Change::Set("MSBuildLastTaskResult".into(), last_result(succeeded))),
+    );
     run.project.state.apply(changes).and(result)
 }

@@ -12,7 +12,11 @@ use crate::paths;
 use crate::project::Globals;
 
 pub(super) const TASKS: &[Task] = &[
-    Task { name: "CallTarget", parameters: "Targets RunEachTargetSeparately UseResultsCache", run: call_target },
+    Task {
+        name: "CallTarget",
+        parameters: "Targets RunEachTargetSeparately UseResultsCache",
+        run: call_target,
+    },
     Task {
         name: "MSBuild",
         parameters: "Projects! Targets Properties RemoveProperties BuildInParallel StopOnFirstFailure \
@@ -47,7 +51,9 @@ fn globals_for(call: &Call, project: &Item) -> Result<Globals> {
     let metadata = |name| project.metadata(name, call.run.project.directory());
     let mut globals = call.run.project.globals.clone();
     match metadata("Properties") {
-        own if own.is_empty() => set_each(&mut globals, &call.expander().escaped(call.raw("Properties").unwrap_or_default())?)?,
+        own if own.is_empty() => {
+            set_each(&mut globals, &call.expander().escaped(call.raw("Properties").unwrap_or_default())?)?
+        }
         own => set_each(&mut globals, &own)?,
     }
     set_each(&mut globals, &metadata("AdditionalProperties"))?;
@@ -78,7 +84,9 @@ fn msbuild(call: &mut Call) -> Result<()> {
         let rebases = call.flag("RebaseOutputs", false)?;
         for item in &mut returned {
             if rebases {
-                item.identity = paths::combine([&*escape(paths::split_file(&project.identity()).0), &item.identity]).into();
+                item.identity =
+                    paths::combine([&*escape(paths::split_file(&project.identity()).0), &item.identity])
+                        .into();
             }
             item.metadata.set("MSBuildSourceProjectFile".into(), escape(&paths::text_of(&key.0)).into());
             item.metadata.fill_from(&project.metadata);
@@ -89,7 +97,12 @@ fn msbuild(call: &mut Call) -> Result<()> {
     Ok(())
 }
 
-fn build_child(engine: &mut Engine, key: &(PathBuf, Globals), targets: &[String], skips_targets: bool) -> Result<Vec<Item>> {
+fn build_child(
+    engine: &mut Engine,
+    key: &(PathBuf, Globals),
+    targets: &[String],
+    skips_targets: bool,
+) -> Result<Vec<Item>> {
     let mut child = match engine.children.remove(key) {
         Some(child) => child,
         None => evaluate(engine, &key.0, key.1.clone())?,
@@ -108,7 +121,11 @@ fn build_child(engine: &mut Engine, key: &(PathBuf, Globals), targets: &[String]
         engine.paused.push(key.clone());
     }
     let returned = |target: &String| -> Vec<_> {
-        child.results(target).iter().map(|item| item.clone().with("MSBuildSourceTargetName", target)).collect()
+        child
+            .results(target)
+            .iter()
+            .map(|item| item.clone().with("MSBuildSourceTargetName", target))
+            .collect()
     };
     let outputs = targets.iter().flat_map(returned).collect();
     engine.children.insert(key.clone(), child);

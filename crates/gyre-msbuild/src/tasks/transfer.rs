@@ -12,7 +12,11 @@ use crate::error::{Error, Result, bail};
 use crate::paths;
 
 pub(super) const TASKS: &[Task] = &[
-    Task { name: "ZipDirectory", parameters: "SourceDirectory! DestinationFile! Overwrite CompressionLevel", run: zip_directory },
+    Task {
+        name: "ZipDirectory",
+        parameters: "SourceDirectory! DestinationFile! Overwrite CompressionLevel",
+        run: zip_directory,
+    },
     Task {
         name: "Unzip",
         parameters: "SourceFiles! DestinationFolder! OverwriteReadOnlyFiles SkipUnchangedFiles",
@@ -44,7 +48,8 @@ fn write_zip(folder: &Path, archive: &Path) -> io::Result<()> {
         let entry = entry?;
         let file = entry.metadata()?;
         let name = paths::relative(folder, entry.path()).replace(std::path::MAIN_SEPARATOR, "/");
-        let options = SimpleFileOptions::default().compression_level(Some(1)).large_file(file.len() >= 1 << 31);
+        let options =
+            SimpleFileOptions::default().compression_level(Some(1)).large_file(file.len() >= 1 << 31);
         #[cfg(unix)]
         let options = options.unix_permissions(std::os::unix::fs::MetadataExt::mode(&file));
         if file.is_file() && entry.path() != archive {

@@ -14,18 +14,30 @@ fn every_case_matches_msbuild() {
     let copy = tempfile::tempdir().unwrap();
     for entry in walkdir::WalkDir::new(&corpus).min_depth(1).into_iter().map(Result::unwrap) {
         let to = copy.path().join(entry.path().strip_prefix(&corpus).unwrap());
-        if entry.path().is_dir() { fs::create_dir(to) } else { fs::copy(entry.path(), to).map(drop) }.unwrap();
+        if entry.path().is_dir() { fs::create_dir(to) } else { fs::copy(entry.path(), to).map(drop) }
+            .unwrap();
     }
-    let cases: Vec<_> = fs::read_dir(copy.path()).unwrap().map(|e| e.unwrap().path()).filter(|p| p.is_dir()).collect();
+    let cases: Vec<_> =
+        fs::read_dir(copy.path()).unwrap().map(|e| e.unwrap().path()).filter(|p| p.is_dir()).collect();
     assert!(cases.len() >= 30);
     let mut failures = Vec::new();
     for case in cases {
-        let expected: Vec<Value> = serde_json::from_slice(&fs::read(case.join("expected.json")).unwrap()).unwrap();
+        let expected: Vec<Value> =
+            serde_json::from_slice(&fs::read(case.join("expected.json")).unwrap()).unwrap();
         match outputs(&case.join("case.proj")) {
             Ok(actual) if actual == expected => {}
             Ok(actual) => {
-                let first = actual.iter().zip(&expected).position(|(a, b)| a != b).unwrap_or(actual.len().min(expected.len()));
-                failures.push(format!("{}: got {:?}, expected {:?}", case.display(), actual.get(first), expected.get(first)));
+                let first = actual
+                    .iter()
+                    .zip(&expected)
+                    .position(|(a, b)| a != b)
+                    .unwrap_or(actual.len().min(expected.len()));
+                failures.push(format!(
+                    "{}: got {:?}, expected {:?}",
+                    case.display(),
+                    actual.get(first),
+                    expected.get(first)
+                ));
             }
             Err(error) => failures.push(error.to_string()),
         }
