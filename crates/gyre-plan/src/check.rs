@@ -42,7 +42,7 @@ impl JobBuilder {
 
     /// `folder` is the destination as typed, with either kind of slash.
     pub fn add_shared(&mut self, payload: Source, folder: &str) -> Result<(), PlanError> {
-        self.payload(&payload)?;
+        self.check_payload(&payload)?;
         self.job.setup.shared.push(SharedPayload { payload, destination: relative_path(folder)? });
         Ok(())
     }
@@ -89,10 +89,11 @@ impl JobBuilder {
         for path in options.result_globs.iter().chain(&options.download_files) {
             relative_path(path)?;
         }
-        item.payload.as_ref().map_or(Ok(()), |payload| self.payload(payload))
+        item.payload.as_ref().map_or(Ok(()), |payload| self.check_payload(payload))
     }
 
-    fn payload(&mut self, payload: &Source) -> Result<(), PlanError> {
+    /// Adding a payload checks it too; this is for a caller that has a better place for the error.
+    pub fn check_payload(&mut self, payload: &Source) -> Result<(), PlanError> {
         if self.checked_payloads.contains(payload) {
             return Ok(());
         }

@@ -2,9 +2,11 @@
 
 pub mod check;
 mod error;
+mod gyre_toml;
 mod helix;
 mod project;
 mod request;
+pub mod retry_rules;
 mod spec;
 mod text;
 
@@ -30,12 +32,13 @@ pub fn plan(request: &Request) -> Result<Plan, PlanError> {
             job.labels.project = project::default_name(&spec.path);
         }
     }
+    retry_rules::discover(&mut plan, spec.path.parent().unwrap_or(&spec.path))?;
     Ok(plan)
 }
 
 fn read(spec: &Spec, request: &Request) -> Result<Plan, PlanError> {
     match spec.kind {
-        Kind::Toml => Err(PlanError::new("gyre.toml is not supported yet")),
         Kind::Helix => helix::plan(&spec.path, request),
+        Kind::Toml => gyre_toml::plan(&spec.path, request),
     }
 }

@@ -1,1 +1,5 @@
+mod finding;
+mod folder;
+mod gyre_toml;
 mod helix;
+mod quoting;

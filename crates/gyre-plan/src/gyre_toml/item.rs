@@ -1,0 +1,140 @@
+//! One `[[item]]`, and the work items that it stands for.
+
+use gyre_core::job::{ItemOptions, Shell, Source, WorkItem};
+
+use super::matrix::Matrix;
+use super::node::{Node, each};
+use super::payload;
+use super::scope::{Piece, Scope, pieces};
+use crate::PlanError;
+use crate::check::JobBuilder;
+
+pub(super) const KEYS: &[&str] = &[
+    "name",
+    "command",
+    "payload",
+    "timeout",
+    "env",
+    "matrix",
+    "pre_commands",
+    "post_commands",
+    "expected_exit_code",
+    "test_failure_exit_codes",
+    "results",
+    "expects_results",
+    "read_payload_results",
+    "suite",
+    "download_files",
+];
+
+pub(super) struct Item<'a> {
+    keys: Keys<'a>,
+    matrix: Matrix<'a>,
+}
+
+/// An item's table, over `[defaults]`.
+#[derive(Clone, Copy)]
+struct Keys<'a> {
+    own: Node<'a>,
+    defaults: Option<Node<'a>>,
+}
+
+impl<'a> Keys<'a> {
+    fn get(self, key: &str) -> Option<Node<'a>> {
+        self.own.get(key).or_else(|| self.defaults?.get(key))
+    }
+
+    fn require(self, key: &str) -> Result<Node<'a>, PlanError> {
+        self.get(key).ok_or_else(|| self.own.error(format!("this item has no `{key}`")))
+    }
+
+    fn read<T>(
+        self,
+        key: &str,
+        read: impl FnOnce(Node) -> Result<T, PlanError>,
+    ) -> Result<Option<T>, PlanError> {
+        self.get(key).map(read).transpose()
+    }
+}
+
+impl<'a> Item<'a> {
+    pub fn read(
+        table: Node<'a>,
+        defaults: Option<Node<'a>>,
+        scope: Scope,
+        allow_empty: bool,
+    ) -> Result<Self, PlanError> {
+        let keys = Keys { own: table.table(KEYS)?, defaults };
+        // A payload that depends on the matrix cannot be read yet, and is no place for its globs to start.
+        let payload_folder = || match payload::read(keys.get("payload")?, scope) {
+            Ok(Source::Directory(folder)) => Some(folder),
+            _ => None,
+        };
+        Ok(Self { keys, matrix: Matrix::read(keys.get("matrix"), payload_folder, scope, allow_empty)? })
+    }
+
+    pub fn add_to(&self, job: &mut JobBuilder, scope: Scope, shell: Shell) -> Result<(), PlanError> {
+        for cell in self.matrix.cells() {
+            let item = self.work_item(Scope { cell: &cell, ..scope }, job, shell)?;
+            job.add_item(item).map_err(|error| self.keys.own.place(error))?;
+        }
+        Ok(())
+    }
+
+    fn work_item(
+        &self,
+        scope: Scope,
+        job: &mut JobBuilder,
+        shell: Shell,
+    ) -> Result<WorkItem<Source>, PlanError> {
+        let keys = self.keys;
+        let mut item = WorkItem::new(self.name(scope)?, scope.command(keys.require("command")?, shell)?);
+        item.timeout_seconds =
+            keys.read("timeout", |node| scope.seconds(node))?.unwrap_or(item.timeout_seconds);
+        item.payload = keys.read("payload", |node| {
+            let payload = payload::read(node, scope)?;
+            job.check_payload(&payload).map_err(|error| node.place(error))?;
+            Ok(payload)
+        })?;
+        item.set_options(self.options(scope, shell)?);
+        Ok(item)
+    }
+
+    /// The axes that the name does not mention are added to it, so that each cell's name is its own.
+    fn name(&self, scope: Scope) -> Result<String, PlanError> {
+        let node = self.keys.require("name")?;
+        let typed = node.scalar()?;
+        let mentioned = |axis: &str| {
+            pieces(typed)
+                .any(|piece| matches!(piece, Piece::Placeholder(name) if name.eq_ignore_ascii_case(axis)))
+        };
+        let others = scope.cell.iter().filter(|(axis, _)| !mentioned(axis));
+        let others: Vec<String> = others.map(|(axis, value)| format!("{axis}={value}")).collect();
+        let name = scope.text(node)?;
+        Ok(if others.is_empty() { name } else { format!("{name} ({})", others.join(", ")) })
+    }
+
+    fn options(&self, scope: Scope, shell: Shell) -> Result<ItemOptions, PlanError> {
+        let keys = self.keys;
+        let flag = |key| keys.read(key, |node| scope.boolean(node));
+        // Windows codes such as 0xC0000005 are written unsigned and reported signed.
+        let exit_code =
+            |node: Node| scope.integer(node).or_else(|_| scope.integer::<u32>(node).map(u32::cast_signed));
+        let mut env = scope.cell_as_environment();
+        env.extend(scope.map(keys.defaults.and_then(|defaults| defaults.get("env")))?);
+        env.extend(scope.map(keys.own.get("env"))?);
+        let result_globs = each(keys.get("results"), |node| Ok(scope.glob(node)?.0))?;
+        Ok(ItemOptions {
+            pre_commands: scope.commands(keys.get("pre_commands"), shell)?,
+            post_commands: scope.commands(keys.get("post_commands"), shell)?,
+            env,
+            expected_exit_code: keys.read("expected_exit_code", exit_code)?.unwrap_or(0),
+            test_failure_exit_codes: each(keys.get("test_failure_exit_codes"), exit_code)?,
+            expects_results: flag("expects_results")?.unwrap_or(!result_globs.is_empty()),
+            result_globs,
+            read_payload_results: flag("read_payload_results")?.unwrap_or(false),
+            suite: keys.read("suite", |node| scope.text(node))?,
+            download_files: each(keys.get("download_files"), |node| scope.text(node))?,
+        })
+    }
+}
