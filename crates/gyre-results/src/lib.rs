@@ -1,5 +1,16 @@
-//! Reads and writes test result files.
+//! Reads and writes test result files: JUnit, xUnit, TRX and NUnit. See `docs/results.md`.
 
 mod case;
+mod discovery;
+mod names;
+mod read;
+mod report;
+mod write;
+mod xml;
 
 pub use case::{Detail, Outcome, TestCase};
+pub use discovery::is_result_name;
+pub use read::{read, read_file, stream};
+pub use report::{Counts, Defect, DefectKind, Format, Report, Summary};
+pub use write::{JunitWriter, Mark, Suite, write};
+pub use xml::MAX_TEXT_BYTES;

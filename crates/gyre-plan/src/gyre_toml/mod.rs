@@ -79,13 +79,7 @@ pub(crate) fn plan(path: &Path, request: &Request) -> Result<Plan, PlanError> {
         None => downloads.then(|| root.spec_folder().join(DEFAULT_DOWNLOAD_DIR)),
     };
     scope.check_all_used()?;
-    Ok(Plan {
-        jobs,
-        sending: Sending { download_dir, ..Sending::default() },
-        warnings: Vec::new(),
-        notes: Vec::new(),
-        hooks: Default::default(),
-    })
+    Ok(Plan { jobs, sending: Sending { download_dir, ..Sending::default() }, ..Plan::default() })
 }
 
 fn queues(root: Node, scope: Scope, request: &Request) -> Result<Vec<Queue>, PlanError> {
