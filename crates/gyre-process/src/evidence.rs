@@ -9,12 +9,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{Run, User, failed_to, platform, replace_file};
+use crate::{Run, User, failed_to, platform, process::Process, replace_file};
 
 const MAX_PROCESSES_IN_LOG: usize = 40;
 const MAX_PROCESSES_EXAMINED: usize = 8;
-const MAX_LABEL_CHARS: usize = 300;
-const MAX_INDENT: usize = 20;
 
 /// Programs that only wait for something else, so that their stacks say nothing.
 const BYSTANDERS: &[&str] = &[
@@ -39,29 +37,6 @@ const BYSTANDERS: &[&str] = &[
     "conhost",
     "ping",
 ];
-
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Process {
-    pub pid: u32,
-    /// The number of its ancestors within the tree.
-    pub depth: usize,
-    pub name: String,
-    pub command_line: String,
-    /// What it is doing or waiting for.
-    pub state: String,
-}
-
-impl Process {
-    pub fn label(&self) -> String {
-        let text = if self.command_line.is_empty() { &self.name } else { &self.command_line };
-        let shown = text.chars().take(MAX_LABEL_CHARS).map(|c| if c.is_control() { ' ' } else { c });
-        format!("{} {}", self.pid, shown.collect::<String>().trim_end())
-    }
-
-    fn line(&self) -> String {
-        format!("{}{} [{}]", "  ".repeat(1 + self.depth.min(MAX_INDENT)), self.label(), self.state)
-    }
-}
 
 pub(crate) struct Investigator<'a> {
     pub run: &'a Run<'a>,

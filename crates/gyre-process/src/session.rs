@@ -7,13 +7,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::{CappedLog, Ending, Exit, Program, Run, User, evidence::Process};
+use crate::{CappedLog, Ending, Exit, Program, Run, User, process::Process};
 
 /// How long processes get to end by themselves after the command has, such as a `tee` with output to flush.
 pub(crate) const LEFTOVER_GRACE: Duration = Duration::from_millis(25);
-/// How long processes get to end after they are asked to.
-pub(crate) const TIMEOUT_GRACE: Duration = Duration::from_millis(1500);
-pub(crate) const CANCEL_GRACE: Duration = Duration::from_millis(250);
 /// How long to keep killing. Only a process that is stuck in the kernel lasts as long.
 pub(crate) const KILL_PATIENCE: Duration = Duration::from_secs(10);
 const MAX_LEFTOVERS_NAMED: usize = 20;

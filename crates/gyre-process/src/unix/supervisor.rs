@@ -11,12 +11,16 @@ use std::{
 use super::{check, signals, spawn::Spawner, tree, wire::Setup};
 use crate::{
     CappedLog, Ending, Run,
-    evidence::{Investigator, Process},
-    session::{CANCEL_GRACE, LEFTOVER_GRACE, Supervisor, TIMEOUT_GRACE},
+    evidence::Investigator,
+    process::Process,
+    session::{LEFTOVER_GRACE, Supervisor},
 };
 
 /// For this long, output waits in the pipe, so that a quick command wakes the helper only once.
 const QUIET_START: Duration = Duration::from_millis(10);
+/// How long processes get to end after they are asked to.
+const TIMEOUT_GRACE: Duration = Duration::from_millis(1500);
+const CANCEL_GRACE: Duration = Duration::from_millis(250);
 const BUFFER_BYTES: usize = 256 << 10;
 /// Enough reads to empty any pipe, but an end to them if something outside the tree keeps writing.
 const MAX_FINAL_READS: usize = 64;

@@ -6,17 +6,16 @@ use std::{
     path::PathBuf,
 };
 
-use super::tree::Entry;
-use crate::evidence::Process;
+use crate::process::Process;
 
 const MAX_COMMAND_LINE_BYTES: u64 = 16 << 10;
 const MAX_THREADS_DESCRIBED: usize = 200;
 
-pub(super) fn read() -> Vec<Entry> {
+pub(super) fn read() -> Vec<Process> {
     numbered("/proc").filter_map(entry).collect()
 }
 
-fn entry(pid: u32) -> Option<Entry> {
+fn entry(pid: u32) -> Option<Process> {
     let stat = text(&format!("/proc/{pid}/stat"), 1024);
     // The name is in parentheses, and may contain them.
     let (name, rest) = stat.split_once('(')?.1.rsplit_once(')')?;
@@ -32,13 +31,15 @@ fn entry(pid: u32) -> Option<Entry> {
     let group = fields.next()?.parse().ok()?;
     // A process whose first thread has ended looks like a zombie while the others run on.
     let threads: u32 = fields.nth(14)?.parse().ok()?;
-    let process = Process { pid, name: name.to_owned(), state: state.to_owned(), ..Process::default() };
-    Some(Entry {
-        pid: pid.cast_signed(),
+    let is_zombie = state == "ended" && threads <= 1;
+    Some(Process {
+        pid,
         parent,
         group,
-        is_zombie: state == "ended" && threads <= 1,
-        process,
+        is_zombie,
+        name: name.into(),
+        state: state.into(),
+        ..Process::default()
     })
 }
 

@@ -5,23 +5,18 @@ use std::{
     process::{self, Command, Stdio},
 };
 
-use super::tree::Entry;
-use crate::evidence::Process;
+use crate::process::Process;
 
-pub(super) fn read() -> Vec<Entry> {
+pub(super) fn read() -> Vec<Process> {
     let columns = ["pid=", "ppid=", "pgid=", "state=", "args="].into_iter().flat_map(|column| ["-o", column]);
     let ps = Command::new("/bin/ps").args(["-A", "-ww"]).args(columns).stdout(Stdio::piped()).spawn();
     let Ok(ps) = ps else { return Vec::new() };
     let ps_pid = ps.id();
     let output = ps.wait_with_output().map(|output| output.stdout).unwrap_or_default();
-    String::from_utf8_lossy(&output)
-        .lines()
-        .filter_map(entry)
-        .filter(|entry| entry.process.pid != ps_pid)
-        .collect()
+    String::from_utf8_lossy(&output).lines().filter_map(entry).filter(|entry| entry.pid != ps_pid).collect()
 }
 
-fn entry(line: &str) -> Option<Entry> {
+fn entry(line: &str) -> Option<Process> {
     let mut fields = line.split_whitespace();
     let mut number = || fields.next()?.parse::<libc::pid_t>().ok();
     let (pid, mut parent, group) = (number()?, number()?, number()?);
@@ -37,8 +32,8 @@ fn entry(line: &str) -> Option<Entry> {
     }
     let name = Path::new(words.first()?).file_name().unwrap_or_default().to_string_lossy().into_owned();
     let is_zombie = state.starts_with('Z');
-    let process = Process { pid: pid.cast_unsigned(), depth: 0, name, command_line: words.join(" "), state };
-    Some(Entry { pid, parent, group, is_zombie, process })
+    let (pid, parent) = (pid.cast_unsigned(), parent.cast_unsigned());
+    Some(Process { pid, parent, group, is_zombie, depth: 0, name, command_line: words.join(" "), state })
 }
 
 pub(super) fn with_details(process: Process) -> Process {

@@ -1,22 +1,16 @@
 //! Finding and killing all that descends from this process.
 
 use std::{
-    collections::{BTreeSet, HashMap},
-    process,
+    collections::BTreeSet,
     time::{Duration, Instant},
 };
 
 use super::{signals, table};
-use crate::{Ending, evidence::Process, session::KILL_PATIENCE};
-
-/// A row of the machine's process table.
-pub(super) struct Entry {
-    pub pid: libc::pid_t,
-    pub parent: libc::pid_t,
-    pub group: libc::pid_t,
-    pub is_zombie: bool,
-    pub process: Process,
-}
+use crate::{
+    Ending,
+    process::{self, Process},
+    session::KILL_PATIENCE,
+};
 
 /// Collects children that have ended, and returns whether any child is left.
 pub(super) fn reap(mut ended: impl FnMut(libc::pid_t, Ending)) -> bool {
@@ -45,7 +39,7 @@ pub(super) fn has_strays(group: libc::pid_t) -> bool {
 /// The living descendants, parents first.
 pub(super) fn describe() -> Vec<Process> {
     let living = descendants().into_iter().filter(|entry| !entry.is_zombie);
-    living.map(|entry| table::with_details(entry.process)).collect()
+    living.map(table::with_details).collect()
 }
 
 /// Sends each descendant one SIGTERM, and wakes those that are stopped so that they see it.
@@ -68,7 +62,7 @@ pub(super) fn kill_all() -> Vec<Process> {
         }
         // One by one as well, for those that have just changed group, and to learn if we may.
         let (killed, refused): (Vec<_>, Vec<_>) =
-            entries.iter().partition(|entry| send(entry.pid, libc::SIGKILL));
+            entries.iter().partition(|entry| send(entry.pid.cast_signed(), libc::SIGKILL));
         let has_children = reap(|_, _| {});
         if !has_children && (cfg!(target_os = "linux") || entries.iter().all(|entry| entry.is_zombie)) {
             return Vec::new();
@@ -86,29 +80,18 @@ pub(super) fn kill_all() -> Vec<Process> {
 
 /// Whom to signal. A whole group is signalled at once, so that no member escapes by forking;
 /// even a zombie gives away the group in which its children run.
-fn targets(entries: &[Entry]) -> BTreeSet<libc::pid_t> {
+fn targets(entries: &[Process]) -> BTreeSet<libc::pid_t> {
     // SAFETY: takes no arguments.
     let own_group = unsafe { libc::getpgrp() };
     let is_foreign = |group| group > 1 && group != own_group;
-    entries.iter().map(|entry| if is_foreign(entry.group) { -entry.group } else { entry.pid }).collect()
+    entries
+        .iter()
+        .map(|entry| if is_foreign(entry.group) { -entry.group } else { entry.pid.cast_signed() })
+        .collect()
 }
 
-fn descendants() -> Vec<Entry> {
-    let mut children: HashMap<libc::pid_t, Vec<Entry>> = HashMap::new();
-    for entry in table::read() {
-        children.entry(entry.parent).or_default().push(entry);
-    }
-    let mut pending = children.remove(&process::id().cast_signed()).unwrap_or_default();
-    pending.reverse();
-    let mut found = Vec::new();
-    while let Some(entry) = pending.pop() {
-        for mut child in children.remove(&entry.pid).into_iter().flatten().rev() {
-            child.process.depth = entry.process.depth + 1;
-            pending.push(child);
-        }
-        found.push(entry);
-    }
-    found
+fn descendants() -> Vec<Process> {
+    process::descendants(table::read(), std::process::id())
 }
 
 fn send(target: libc::pid_t, signal: libc::c_int) -> bool {

@@ -6,3 +6,5 @@ mod rig;
 mod starting;
 #[cfg(target_os = "linux")]
 mod trees;
+#[cfg(windows)]
+mod windows;

@@ -1,0 +1,51 @@
+//! A row of the machine's process table.
+
+use std::collections::HashMap;
+
+const MAX_LABEL_CHARS: usize = 300;
+const MAX_INDENT: usize = 20;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Process {
+    pub pid: u32,
+    pub parent: u32,
+    /// Its process group.
+    #[cfg(unix)]
+    pub group: libc::pid_t,
+    #[cfg(unix)]
+    pub is_zombie: bool,
+    /// The number of its ancestors within the tree.
+    pub depth: usize,
+    pub name: String,
+    pub command_line: String,
+    /// What it is doing or waiting for.
+    pub state: String,
+}
+
+impl Process {
+    pub fn label(&self) -> String {
+        let text = if self.command_line.is_empty() { &self.name } else { &self.command_line };
+        let shown = text.chars().take(MAX_LABEL_CHARS).map(|c| if c.is_control() { ' ' } else { c });
+        format!("{} {}", self.pid, shown.collect::<String>().trim_end())
+    }
+
+    pub fn line(&self) -> String {
+        format!("{}{} [{}]", "  ".repeat(1 + self.depth.min(MAX_INDENT)), self.label(), self.state)
+    }
+}
+
+/// The descendants of `root`, each followed by its own.
+pub(crate) fn descendants(table: Vec<Process>, root: u32) -> Vec<Process> {
+    let mut children: HashMap<u32, Vec<Process>> = HashMap::new();
+    for process in table.into_iter().rev() {
+        children.entry(process.parent).or_default().push(process);
+    }
+    let mut pending = children.remove(&root).unwrap_or_default();
+    let mut found = Vec::new();
+    while let Some(process) = pending.pop() {
+        let own = children.remove(&process.pid).into_iter().flatten();
+        pending.extend(own.map(|child| Process { depth: process.depth + 1, ..child }));
+        found.push(process);
+    }
+    found
+}
