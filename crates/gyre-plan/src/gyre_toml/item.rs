@@ -30,6 +30,8 @@ pub(super) const KEYS: &[&str] = &[
 pub(super) struct Item<'a> {
     keys: Keys<'a>,
     matrix: Matrix<'a>,
+    /// The payload, if it can be read without a cell of the matrix.
+    fixed_payload: Option<Source>,
 }
 
 /// An item's table, over `[defaults]`.
@@ -65,12 +67,14 @@ impl<'a> Item<'a> {
         allow_empty: bool,
     ) -> Result<Self, PlanError> {
         let keys = Keys { own: table.table(KEYS)?, defaults };
-        // A payload that depends on the matrix cannot be read yet, and is no place for its globs to start.
-        let payload_folder = || match payload::read(keys.get("payload")?, scope) {
-            Ok(Source::Directory(folder)) => Some(folder),
-            _ => None,
+        let fixed_payload = keys.get("payload").and_then(|node| payload::read(node, scope).ok());
+        // The command will run in the payload, so that is where globs start.
+        let folder = match &fixed_payload {
+            Some(Source::Directory(folder)) => folder,
+            _ => table.spec_folder(),
         };
-        Ok(Self { keys, matrix: Matrix::read(keys.get("matrix"), payload_folder, scope, allow_empty)? })
+        let matrix = Matrix::read(keys.get("matrix"), folder, scope, allow_empty)?;
+        Ok(Self { keys, matrix, fixed_payload })
     }
 
     pub fn add_to(&self, job: &mut JobBuilder, scope: Scope, shell: Shell) -> Result<(), PlanError> {
@@ -92,7 +96,7 @@ impl<'a> Item<'a> {
         item.timeout_seconds =
             keys.read("timeout", |node| scope.seconds(node))?.unwrap_or(item.timeout_seconds);
         item.payload = keys.read("payload", |node| {
-            let payload = payload::read(node, scope)?;
+            let payload = self.fixed_payload.clone().map_or_else(|| payload::read(node, scope), Ok)?;
             job.check_payload(&payload).map_err(|error| node.place(error))?;
             Ok(payload)
         })?;
@@ -118,8 +122,11 @@ impl<'a> Item<'a> {
         let keys = self.keys;
         let flag = |key| keys.read(key, |node| scope.boolean(node));
         // Windows codes such as 0xC0000005 are written unsigned and reported signed.
-        let exit_code =
-            |node: Node| scope.integer(node).or_else(|_| scope.integer::<u32>(node).map(u32::cast_signed));
+        let exit_code = |node: Node| {
+            let code: i64 = scope.integer(node)?;
+            let signed = i32::try_from(code).or_else(|_| u32::try_from(code).map(u32::cast_signed));
+            signed.map_err(|_| node.expected("an exit code of at most 32 bits"))
+        };
         let mut env = scope.cell_as_environment();
         env.extend(scope.map(keys.defaults.and_then(|defaults| defaults.get("env")))?);
         env.extend(scope.map(keys.own.get("env"))?);

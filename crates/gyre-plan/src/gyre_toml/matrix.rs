@@ -1,6 +1,6 @@
 //! A matrix makes one work item for each combination of the values of its axes.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use gyre_core::job::MAX_ITEMS_PER_JOB;
 use walkdir::WalkDir;
@@ -17,10 +17,10 @@ pub(super) struct Matrix<'a> {
 }
 
 impl<'a> Matrix<'a> {
-    /// Globs start from `payload_folder` if the item has one, since that is where its command will run.
+    /// Globs start from `default_folder` unless they name another.
     pub fn read(
         table: Option<Node<'a>>,
-        payload_folder: impl Fn() -> Option<PathBuf>,
+        default_folder: &Path,
         scope: Scope,
         allow_empty: bool,
     ) -> Result<Self, PlanError> {
@@ -35,7 +35,7 @@ impl<'a> Matrix<'a> {
             {
                 let folder = match axis.table(&["glob", "exclude", "in"])?.get("in") {
                     Some(folder) => payload::path(folder, scope)?,
-                    None => payload_folder().unwrap_or_else(|| axis.spec_folder().to_owned()),
+                    None => default_folder.to_owned(),
                 };
                 help = format!("the glob starts from {}; {help}", folder.display());
                 files(&folder, glob, axis.get("exclude"), scope)?

@@ -114,14 +114,11 @@ impl Reader {
                     (first, none) => *none = Some(first),
                 },
                 b"skipped" => {
-                    let mut skip = problem(xml)?;
+                    let skip = problem(xml)?;
                     // Node's `todo` and Catch2's `[!mayfail]` record a failure that fails no run. Catch2 also
                     // writes its mark beside real failures, which only the suite's count tells apart.
                     found.may_fail |= skip.exception_type == "todo"
                         || skip.message.contains("!mayfail") && !self.suite_claims_failure;
-                    if skip.message.is_empty() {
-                        skip.message = std::mem::take(&mut skip.stack);
-                    }
                     found.skip = Some(skip);
                 }
                 name @ (b"flakyFailure" | b"flakyError" | b"rerunFailure" | b"rerunError") => {
@@ -154,7 +151,7 @@ fn stated_outcome(xml: &Xml) -> (Outcome, Detail) {
 
 /// Reads a `failure` or one of its kin.
 fn problem(xml: &mut Xml) -> Step<Detail> {
-    let message = xml.optional("message").map(|message| message.trim().to_owned());
+    let message = xml.attribute("message").trim().to_owned();
     let exception_type = xml.attribute("type").into_owned();
     let mut text = RawText::default();
     while xml.child_after(&mut text)? {
@@ -164,10 +161,7 @@ fn problem(xml: &mut Xml) -> Step<Detail> {
         }
     }
     let text = text.decode();
-    let (message, stack) = match message {
-        Some(message) => (message, text),
-        None => split_at_first_frame(text),
-    };
+    let (message, stack) = if message.is_empty() { split_at_first_frame(text) } else { (message, text) };
     Ok(Detail { message, stack, exception_type, ..Detail::default() })
 }
 

@@ -80,15 +80,18 @@ fn decode_into(text: &mut String, bytes: &[u8], with_references: bool) {
         text.push_str(&rest[..at]);
         let special = rest.as_bytes()[at];
         rest = &rest[at + 1..];
-        match special {
-            b'&' if with_references && let Some((c, after)) = reference(rest) => {
-                text.push(visible(c));
-                rest = after;
-            }
-            b'\r' if rest.starts_with('\n') => {}
-            b'\r' => text.push('\n'),
-            _ => text.push(visible(special.into())),
+        let mut c = char::from(special);
+        if c == '&'
+            && with_references
+            && let Some(found) = reference(rest)
+        {
+            (c, rest) = found;
         }
+        // Also where .NET spells it `&#xD;`, so that a message reads the same from every system.
+        while c == '\n' && text.ends_with('\r') {
+            text.pop();
+        }
+        text.push(visible(c));
     }
     text.push_str(rest);
 }

@@ -15,7 +15,8 @@ fn every_encoding_gives_the_same_report() {
     let clean = read(file("utf-8").as_bytes());
     assert_eq!(clean.cases[0].name, "café");
     let marked = format!("\u{feff}{}", file("utf-8"));
-    let variants: [Vec<u8>; 7] = [
+    let variants: [Vec<u8>; 8] = [
+        file("utf-8").replace("a\nb", "a&#xD;\r\nb").into(),
         marked.clone().into(),
         file("utf-16").into(),
         file("utf-8").replace('\n', "\r\n").into(),

@@ -11,7 +11,7 @@ fn bytes(format: Format, report: &Report) -> Vec<u8> {
 }
 
 fn text() -> impl Strategy<Value = String> {
-    r#"[a<&]([ab<>&"'\\n\n\r\t é😀\];#]{0,10}[a>\]])?"#
+    r#"[a<&](([ab<>&"'\\n\n\t é😀\];#]|\rb){0,10}[a>\]])?"#
 }
 
 fn case() -> impl Strategy<Value = TestCase> {

@@ -1,11 +1,11 @@
 //! Visual Studio's TRX. Results and their definitions are listed apart, and joined by id at the end.
 
-use std::collections::HashMap;
-use std::sync::Arc;
+mod definitions;
 
-use super::{Shared, Sink, finish_detail, is_any, message_and_stack, saying, seconds, unknown_outcome};
+use super::{Sink, finish_detail, is_any, message_and_stack, saying, seconds, unknown_outcome};
 use crate::xml::{RawText, Step, Xml};
 use crate::{Detail, Format, Outcome, TestCase, names};
+use definitions::{Definitions, Owner, TestId};
 
 const PASSED: &[&str] = &["passed", "warning", "passedbutrunaborted"];
 const SKIPPED: &[&str] = &["notexecuted", "inconclusive"];
@@ -28,32 +28,22 @@ pub(super) fn read(xml: &mut Xml, sink: &mut Sink) -> Step<bool> {
 struct Run {
     is_trx: bool,
     results: Vec<TestResult>,
-    /// Each test id, and its place in `definitions`.
-    ids: HashMap<Box<[u8]>, usize>,
-    definitions: Vec<Definition>,
+    /// The titles of `results`, end to end.
+    titles: String,
+    definitions: Definitions,
     outcome: String,
     /// Errors that the run logged, other than its echoes of failed tests.
     logged_errors: Vec<String>,
-    class: Shared,
-    assembly: Shared,
     output: RawText,
 }
 
 struct TestResult {
-    definition: usize,
-    title: String,
+    id: TestId,
+    title_length: u32,
     outcome: Outcome,
     not_runnable: bool,
     seconds: f64,
     detail: Option<Box<Detail>>,
-}
-
-#[derive(Default)]
-struct Definition {
-    class: Option<Arc<str>>,
-    assembly: Option<Arc<str>>,
-    method: Box<str>,
-    is_xunit: bool,
 }
 
 impl Run {
@@ -62,11 +52,7 @@ impl Run {
             self.is_trx |= matches!(xml.name(), b"Results" | b"TestDefinitions" | b"ResultSummary");
             match xml.name() {
                 b"Results" => self.results(xml, sink)?,
-                b"TestDefinitions" => {
-                    while xml.child()? {
-                        self.definition(xml)?;
-                    }
-                }
+                b"TestDefinitions" => self.definitions.read(xml)?,
                 b"ResultSummary" => {
                     self.outcome = xml.attribute("outcome").into_owned();
                     self.run_infos(xml)?;
@@ -75,15 +61,6 @@ impl Run {
             }
         }
         Ok(())
-    }
-
-    fn place_of(&mut self, id: Option<&[u8]>) -> usize {
-        let next = self.definitions.len();
-        let place = *self.ids.entry(id.unwrap_or_default().to_ascii_lowercase().into()).or_insert(next);
-        if place == next {
-            self.definitions.push(Definition::default());
-        }
-        place
     }
 
     /// Unit, web, ordered and generic tests each have their own element, so any child is a result.
@@ -95,7 +72,7 @@ impl Run {
     }
 
     fn result(&mut self, xml: &mut Xml, sink: &mut Sink) -> Step {
-        let definition = self.place_of(xml.raw_attribute("testId"));
+        let id = TestId::of(xml, "testId");
         let title = xml.attribute("testName").into_owned();
         let seconds = seconds::parse(&xml.attribute("duration"));
         let word = xml.attribute("outcome");
@@ -117,8 +94,15 @@ impl Run {
         }
         let rows = &self.results[first_row..];
         if rows.is_empty() {
+            // xUnit's adapter leaves the reason for a skip in the output.
+            if outcome == Outcome::Skipped && detail.message.is_empty() {
+                detail.message = self.output.decode();
+                self.output.clear();
+            }
             let detail = finish_detail(outcome, detail, &self.output);
-            self.results.push(TestResult { definition, title, outcome, not_runnable, seconds, detail });
+            self.titles.push_str(&title);
+            let title_length = title.len() as u32;
+            self.results.push(TestResult { id, title_length, outcome, not_runnable, seconds, detail });
         } else if outcome == Outcome::Failed && rows.iter().all(|row| row.outcome != Outcome::Failed) {
             sink.error(&title, &detail);
         }
@@ -133,29 +117,6 @@ impl Run {
                 _ => xml.skip()?,
             }
         }
-        Ok(())
-    }
-
-    fn definition(&mut self, xml: &mut Xml) -> Step {
-        let place = self.place_of(xml.raw_attribute("id"));
-        // `storage` is in lower case, so `codeBase` is better where there is one.
-        let storage = xml.attribute("storage");
-        let lower_case = names::assembly(&storage);
-        let mut assembly = match &self.assembly.0 {
-            Some(last) if last.eq_ignore_ascii_case(lower_case) => Some(last.clone()),
-            _ => self.assembly.get(lower_case),
-        };
-        let definition = &mut self.definitions[place];
-        while xml.child()? {
-            if xml.name() == b"TestMethod" {
-                assembly = self.assembly.get(names::assembly(&xml.attribute("codeBase"))).or(assembly);
-                definition.class = self.class.get(without_assembly(&xml.attribute("className")));
-                definition.method = xml.attribute("name").into();
-                definition.is_xunit = xml.attribute("adapterTypeName").contains("xunit");
-            }
-            xml.skip()?;
-        }
-        definition.assembly = assembly;
         Ok(())
     }
 
@@ -179,11 +140,15 @@ impl Run {
         Ok(())
     }
 
-    fn finish(self, sink: &mut Sink, complete: bool) {
+    fn finish(mut self, sink: &mut Sink, complete: bool) {
         let before = sink.failures;
-        for TestResult { definition, title, mut outcome, not_runnable, seconds, detail } in self.results {
-            let Definition { class, assembly, method, is_xunit } = &self.definitions[definition];
-            let (name, display_name) = names::dotnet(class.as_deref().unwrap_or_default(), method, title);
+        let (definition_of, mut titles) = (self.definitions.lookup(), self.titles.as_str());
+        for TestResult { id, title_length, mut outcome, not_runnable, seconds, detail } in self.results {
+            let title;
+            (title, titles) = titles.split_at(title_length as usize);
+            let (Owner { class, assembly, is_xunit }, method) = definition_of(id);
+            let (name, display_name) =
+                names::dotnet(class.as_deref().unwrap_or_default(), method, title.to_owned());
             // xUnit's word for an explicit test that nobody asked for; to MSTest it is a broken test.
             if not_runnable && *is_xunit {
                 outcome = Outcome::Skipped;
@@ -203,10 +168,4 @@ impl Run {
             sink.error("", &saying(format!("the run's outcome is `{}`", self.outcome)));
         }
     }
-}
-
-/// Old files write `Type, Assembly, Version=…`. A comma among a fixture's arguments is part of the type.
-fn without_assembly(class: &str) -> &str {
-    let after_arguments = class.rfind([')', ']', '>']).unwrap_or(0);
-    class[after_arguments..].find(',').map_or(class, |comma| &class[..after_arguments + comma])
 }
