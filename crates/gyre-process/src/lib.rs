@@ -33,8 +33,12 @@ fn failed_to<'a>(action: &'a str, path: &'a Path) -> impl Fn(io::Error) -> io::E
     move |error| io::Error::new(error.kind(), format!("cannot {action} {}: {error}", path.display()))
 }
 
-/// Makes a new file in place of any old one, so that links to the old one and its readers are unaffected.
+/// Makes an empty file. On Unix it is a new one, so a link that a command left in its place leads nowhere.
 fn replace_file(path: &Path) -> io::Result<std::fs::File> {
+    if cfg!(windows) {
+        // There, the name of a deleted file can stay taken for as long as anyone has it open.
+        return std::fs::File::create(path).map_err(failed_to("create", path));
+    }
     match std::fs::remove_file(path) {
         Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
         _ => std::fs::File::create_new(path),

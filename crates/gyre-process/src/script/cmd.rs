@@ -23,17 +23,22 @@ pub(super) fn prepare(script: &Script, folder: &Folder) -> io::Result<Vec<OsStri
     let (earlier, last) = command.rsplit_once('\n').unwrap_or(("", command));
     write(folder, "command.cmd", &format!("{}{last}\n", with_calls(&[earlier])))?;
 
-    let status = format!(r#">>"%_gyre_folder%{STATUS_FILE}" echo"#);
+    let status = format!(r#">>"%_gyre_folder%{STATUS_FILE}""#);
     let mut text = header(script);
     if script.reports_status() {
         // The empty line is for a trailing `^` to swallow, and `ver` clears the pre commands' error level.
-        text += &format!("{}\n\n{status} began\nver >nul\n", with_calls(script.pre));
+        text += &format!("{}\n\n{status} echo began\nver >nul\n", with_calls(script.pre));
     }
     text += "call \"%_gyre_folder%command.cmd\"\n";
     if script.post.is_empty() {
         text += "@exit %ERRORLEVEL%\n";
     } else {
-        text += &format!("@set _commandExitCode=%ERRORLEVEL%\n@{status} %_commandExitCode%\n");
+        // If the code cannot be recorded, the shell's own must stand for it, untouched by post commands.
+        text += &format!(
+            "@set _commandExitCode=%ERRORLEVEL%\n@echo off\nset _gyre_recorded=\n\
+             {status} echo %_commandExitCode% && set _gyre_recorded=1\n\
+             if not defined _gyre_recorded exit %_commandExitCode%\n"
+        );
         text += &with_calls(script.post);
     }
     run_file(folder, "run.cmd", &text)

@@ -1,3 +1,5 @@
+#[cfg(target_os = "linux")]
+mod evidence;
 mod log;
 #[cfg(unix)]
 mod posix_scripts;

@@ -18,6 +18,16 @@ fn rig() -> Rig {
     rig
 }
 
+/// What this machine's cmd makes of a batch file's code after `call`: Wine 8 turns every failure into 1.
+fn after_call(rig: &Rig, code: i32) -> i32 {
+    fs::write(rig.path("called.cmd"), format!("@exit /b {code}\r\n")).unwrap();
+    fs::write(rig.path("caller.cmd"), "@call called.cmd\r\n@exit %ERRORLEVEL%\r\n").unwrap();
+    let status = Command::new("cmd").args(["/c", "caller.cmd"]).current_dir(rig.folder.path()).status();
+    let seen = status.unwrap().code().unwrap();
+    assert_eq!(seen == 0, code == 0);
+    seen
+}
+
 /// Windows does not let the working folder of a running process be renamed.
 fn is_unused(rig: &Rig) -> bool {
     fs::rename(rig.path("inner"), rig.path("moved")).is_ok()
@@ -34,18 +44,20 @@ fn rig_with_inner_folder() -> Rig {
 fn post_commands_run_however_the_command_ends() {
     let mut rig = rig();
     let cases: &[(&[&str], &str, i32, &str)] = &[
-        (&["set A=1"], "echo %A%", 0, "1\r\npost 0 [1]"),
-        (&["five.cmd", "set A=1", "cmd /c exit 3"], "echo fine", 0, "post 0 [1]"),
-        (&["setlocal", "set A=1"], "exit /b 4", 4, "post 4 [1]"),
-        (&[], "set A=2\nexit /b -1073741819", -1_073_741_819, "post -1073741819 [2]"),
-        (&["set A=1"], "five.cmd", 5, "post 5 [1]"),
-        (&["set A=1"], "five.cmd\r\nexit /b 6", 6, "post 6 [1]"),
-        (&["if 1==1 (", "set A=1", ")"], "cmd /c exit 1\nrem a comment", 1, "post 1 [1]"),
-        (&["set A=1"], "exit 7", 7, "post 7 []"),
+        (&["set A=1"], "echo %A%", 0, "[1]"),
+        (&["five.cmd", "set A=1", "cmd /c exit 3"], "echo fine", 0, "[1]"),
+        (&["setlocal", "set A=1"], "exit /b 4", 4, "[1]"),
+        (&[], "set A=2\nexit /b -1073741819", -1_073_741_819, "[2]"),
+        (&["set A=1"], "five.cmd", 5, "[1]"),
+        (&["set A=1"], "five.cmd\r\nexit /b 6", 6, "[1]"),
+        (&["if 1==1 (", "set A=1", ")"], "cmd /c exit 1\nrem a comment", 1, "[1]"),
+        (&["set A=1"], "exit 7", 7, "[]"),
     ];
-    for &(pre, command, code, tail) in cases {
+    for &(pre, command, code, variable) in cases {
+        let code = if command == "exit 7" { code } else { after_call(&rig, code) };
+        let tail = format!("post {code} {variable}");
         let (ending, log) = rig.script(pre, command, POST);
-        assert!(ending == Exited(code) && log.trim_end().ends_with(tail), "{command}: {ending:?} {log:?}");
+        assert!(ending == Exited(code) && log.trim_end().ends_with(&tail), "{command}: {ending:?} {log:?}");
         assert_eq!(rig.script(pre, command, &[]).0, Exited(code), "{command}, without post commands");
     }
 }
@@ -54,18 +66,20 @@ fn post_commands_run_however_the_command_ends() {
 fn only_the_command_decides_the_code() {
     let mut rig = rig();
     for post in ["exit 0", "exit /b 0", "set _commandExitCode=0", "five.cmd"] {
-        assert_eq!(rig.script(&[], "exit /b 3", &[post]).0, Exited(3));
+        let (ending, log) = rig.script(&[], "exit /b 3", &[post]);
+        assert_eq!(ending, Exited(after_call(&rig, 3)), "{post}: {log}");
     }
     for pre in ["exit 0", "exit /b 0", "goto :eof"] {
         assert_not_started(&rig.script(&[pre], "echo command", &[]).0, "a pre command ended the shell");
     }
+    assert_eq!(rig.run("exit -1073741819").ending, Exited(-1_073_741_819));
     assert_ne!(rig.run("no-such-program").ending, Exited(0));
 }
 
 #[test]
 fn text_is_utf8() {
     let mut rig = rig();
-    assert_eq!(rig.run("mkdir żółć").ending, Exited(0));
+    assert_eq!(rig.script(&[], "mkdir żółć", &[]), (Exited(0), String::new()));
     assert!(rig.path("żółć").is_dir());
 }
 
