@@ -38,6 +38,15 @@ pub enum Content {
     Url(String),
 }
 
+impl Content {
+    pub fn tree(&self) -> Option<Digest> {
+        match self {
+            Self::Tree(tree) => Some(*tree),
+            Self::Url(_) => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Shell {
@@ -51,6 +60,27 @@ pub struct Job<P = Content> {
     pub labels: Labels,
     pub setup: Setup<P>,
     pub items: Vec<WorkItem<P>>,
+}
+
+impl<P> Job<P> {
+    pub fn payloads(&self) -> impl Iterator<Item = &P> {
+        self.setup.payloads_with(&self.items)
+    }
+
+    pub fn map_payloads<Q>(self, mut map: impl FnMut(P) -> Q) -> Job<Q> {
+        let Setup { shell, shared, pre_commands, post_commands, env, retry_rules, policy } = self.setup;
+        let shared = shared.into_iter().map(|SharedPayload { payload, destination }| SharedPayload {
+            payload: map(payload),
+            destination,
+        });
+        let setup =
+            Setup { shell, shared: shared.collect(), pre_commands, post_commands, env, retry_rules, policy };
+        let items =
+            self.items.into_iter().map(|WorkItem { name, command, timeout_seconds, payload, options }| {
+                WorkItem { name, command, timeout_seconds, payload: payload.map(&mut map), options }
+            });
+        Job { queue: self.queue, labels: self.labels, setup, items: items.collect() }
+    }
 }
 
 /// Where a job comes from. Labels change nothing about how its items run.
@@ -89,6 +119,14 @@ pub struct Setup<P = Content> {
 }
 
 impl<P> Setup<P> {
+    /// The shared payloads, and those of `items`.
+    pub fn payloads_with<'a>(&'a self, items: &'a [WorkItem<P>]) -> impl Iterator<Item = &'a P> {
+        self.shared
+            .iter()
+            .map(|shared| &shared.payload)
+            .chain(items.iter().filter_map(|item| item.payload.as_ref()))
+    }
+
     pub fn new(shell: Shell) -> Self {
         Self {
             shell,
@@ -172,6 +210,13 @@ impl<P> WorkItem<P> {
 
     pub fn set_options(&mut self, options: ItemOptions) {
         self.options = (options != ItemOptions::NONE).then(|| Box::new(options));
+    }
+
+    /// The size of its name, commands and variables.
+    pub fn text_bytes(&self) -> usize {
+        let ItemOptions { pre_commands, post_commands, env, .. } = self.options();
+        let texts = [&self.name, &self.command].into_iter().chain(pre_commands).chain(post_commands);
+        texts.chain(env.keys()).chain(env.values()).map(String::len).sum()
     }
 
     /// The name under which the history of this item's tests is kept.
