@@ -1,0 +1,165 @@
+//! Finds and reads the result files that an execution wrote.
+
+use std::collections::HashSet;
+use std::fs::{self, File};
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use gyre_blobs::Store;
+use gyre_core::job::ItemOptions;
+use gyre_results::TestCase;
+
+use crate::calls::open_plain_file;
+use crate::fault::Fault;
+use crate::slot::Folders;
+
+/// More than this many are summed up in one line.
+const MAX_PROBLEMS: usize = 10;
+const MAX_PROBLEM_BYTES: usize = 2000;
+
+#[derive(Debug)]
+pub(crate) struct ResultFile {
+    pub path: PathBuf,
+    /// Relative to the work or upload folder.
+    pub name: PathBuf,
+    pub uploaded: bool,
+}
+
+pub(crate) struct Finder {
+    globs: Option<GlobSet>,
+    /// Links could lead to the agent's own files if the item runs as somebody else.
+    follows_links: bool,
+}
+
+impl Finder {
+    pub fn new(options: &ItemOptions, follows_links: bool) -> Result<Self, Fault> {
+        let wrong = |error| Fault::User(format!("a pattern for result files is wrong: {error}"));
+        let mut globs = None;
+        for pattern in &options.result_globs {
+            let pattern =
+                gyre_core::check::relative_path(pattern).map_err(|problem| Fault::User(problem.message))?;
+            let glob = GlobBuilder::new(&pattern)
+                .literal_separator(true)
+                .case_insensitive(true)
+                .build()
+                .map_err(wrong)?;
+            globs.get_or_insert_with(GlobSetBuilder::new).add(glob);
+        }
+        Ok(Self { globs: globs.map(|globs| globs.build()).transpose().map_err(wrong)?, follows_links })
+    }
+
+    fn wants(&self, name: &Path) -> bool {
+        name.file_name().is_some_and(|file| gyre_results::is_result_name(&file.to_string_lossy()))
+            || self.globs.as_ref().is_some_and(|globs| globs.is_match(name))
+    }
+
+    /// `with_payload` counts the files that came with the payload too.
+    pub fn find(
+        &self,
+        folders: &Folders,
+        store: &Store,
+        with_payload: bool,
+    ) -> Result<Vec<ResultFile>, Fault> {
+        let mut names = folders.work.changes();
+        if let (Some(tree), true) = (folders.laid_out.0, with_payload) {
+            names.extend(store.tree(tree)?.files().map(|(path, ..)| PathBuf::from(path)));
+            names.sort();
+            names.dedup();
+        }
+        let in_work = names.into_iter().filter(|name| self.wants(name));
+        let mut files: Vec<_> = in_work
+            .map(|name| ResultFile { path: folders.work.path().join(&name), name, uploaded: false })
+            .collect();
+        if !folders.upload.is_empty() {
+            let root = folders.upload.path();
+            let entries =
+                walkdir::WalkDir::new(root).follow_root_links(false).min_depth(1).sort_by_file_name();
+            for path in entries.into_iter().flatten().map(walkdir::DirEntry::into_path) {
+                let name = path.strip_prefix(root).unwrap_or(&path).to_owned();
+                files.extend(self.wants(&name).then_some(ResultFile { path, name, uploaded: true }));
+            }
+        }
+        files.retain(|file| fs::symlink_metadata(&file.path).is_ok() && !file.path.is_dir());
+        Ok(files)
+    }
+
+    /// The tests and problems in `files`. A link to one of them, or an uploaded copy of one, adds nothing.
+    pub fn read(&self, files: &[ResultFile]) -> (Vec<TestCase>, Vec<String>) {
+        let (mut cases, mut problems) = (Vec::new(), Vec::new());
+        let mut seen = HashSet::new();
+        let mut originals: Vec<&Path> = Vec::new();
+        for file in files {
+            let path = if self.follows_links { fs::canonicalize(&file.path).ok() } else { None }
+                .unwrap_or(file.path.clone());
+            if !seen.insert(path.clone()) {
+                continue;
+            }
+            if !file.uploaded {
+                originals.push(&file.path);
+            } else if let Some(index) =
+                originals.iter().position(|original| are_equal(original, &path).unwrap_or(false))
+            {
+                originals.swap_remove(index);
+                continue;
+            }
+            let name = file.name.display();
+            match open_plain_file(&path).map(gyre_results::read) {
+                Ok(mut report) => {
+                    cases.append(&mut report.cases);
+                    problems.extend(report.defect.map(|defect| format!("{name}: {defect}")));
+                    problems.extend(report.errors.iter().map(|error| format!("{name}: {error}")));
+                }
+                Err(error) => problems.push(format!("{name}: cannot be read: {error}")),
+            }
+        }
+        if problems.len() > MAX_PROBLEMS {
+            let more = problems.len() - MAX_PROBLEMS;
+            problems.splice(MAX_PROBLEMS.., [format!("{more} more problems in result files")]);
+        }
+        problems
+            .iter_mut()
+            .for_each(|problem| problem.truncate(problem.floor_char_boundary(MAX_PROBLEM_BYTES)));
+        (cases, problems)
+    }
+}
+
+fn are_equal(a: &Path, b: &Path) -> io::Result<bool> {
+    let (mut a, mut b) = (open_plain_file(a)?, open_plain_file(b)?);
+    let mut left = a.metadata()?.len();
+    if left != b.metadata()?.len() {
+        return Ok(false);
+    }
+    let mut blocks = [[0; 16 << 10]; 2];
+    while left > 0 {
+        let size = left.min(16 << 10) as usize;
+        a.read_exact(&mut blocks[0][..size])?;
+        b.read_exact(&mut blocks[1][..size])?;
+        if blocks[0][..size] != blocks[1][..size] {
+            return Ok(false);
+        }
+        left -= size as u64;
+    }
+    Ok(true)
+}
+
+impl ResultFile {
+    /// Copies it into `folder`, to be among the item's files. It is only evidence, so failing is no fault.
+    pub fn keep_in(&self, folder: &Path) {
+        let target = folder.join(if self.uploaded { "upload" } else { "work" }).join(&self.name);
+        let copied = open_plain_file(&self.path).and_then(|mut file| {
+            fs::create_dir_all(target.parent().unwrap_or(folder))?;
+            io::copy(&mut file, &mut File::create(&target)?)
+        });
+        if let Err(error) = copied {
+            tracing::debug!(%error, "cannot keep a result file");
+        }
+    }
+
+    /// Makes sure that the next execution does not find it.
+    pub fn remove(&self) -> Result<(), Fault> {
+        fs::remove_file(&self.path).map_err(|error| {
+            Fault::User(format!("cannot move {} aside for a rerun: {error}", self.name.display()))
+        })
+    }
+}

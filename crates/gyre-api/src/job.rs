@@ -1,0 +1,192 @@
+//! Sending jobs and reading their state.
+
+use gyre_core::job::{Labels, Setup, WorkItem};
+use gyre_core::ledger::TestCounts;
+use gyre_core::queue::Queue;
+use gyre_core::verdict::{ItemCounts, Verdict};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use crate::attached::Attached;
+use crate::attempt::Attempt;
+use crate::log::LogPosition;
+
+pub const MAX_ITEMS_PER_PART: usize = 5000;
+pub const MAX_PAGE: u32 = 5000;
+/// The longest that a farm holds a request open.
+pub const MAX_WAIT_SECONDS: f64 = 60.0;
+
+/// One part of a job. Parts are sent in order, and sending one twice changes nothing.
+/// The job starts when its last part is in.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Submission {
+    /// Chosen by the sender.
+    pub id: Uuid,
+    pub queue: Queue,
+    #[serde(default)]
+    pub labels: Labels,
+    pub setup: Setup,
+    /// Items in the whole job.
+    pub total: u32,
+    /// Items in earlier parts.
+    #[serde(default)]
+    pub offset: u32,
+    pub items: Vec<WorkItem>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct JobStatus {
+    pub id: Uuid,
+    pub queue: Queue,
+    pub labels: Labels,
+    pub verdict: Option<Verdict>,
+    pub counts: ItemCounts,
+    pub tests: TestCounts,
+    pub created_at: i64,
+    pub finished_at: Option<i64>,
+    /// The job whose failed items this one repeats.
+    pub retry_of: Option<Uuid>,
+    /// Grows with every change.
+    pub version: i64,
+}
+
+/// Holds a request for a job's status open until there is news.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobWait {
+    /// Answer once the version is past this one. Without it, answer once the job is finished.
+    pub after: Option<i64>,
+    pub wait_seconds: f64,
+}
+
+/// Why a job's waiting items wait.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Waiting {
+    pub reason: String,
+    /// Until the next item starts, and until the last does.
+    pub next_seconds: Option<f64>,
+    pub last_seconds: Option<f64>,
+}
+
+/// Jobs come newest first.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct JobFilter {
+    pub id_prefix: Option<String>,
+    pub project: Option<String>,
+    pub source: Option<String>,
+    pub build: Option<String>,
+    pub queue: Option<String>,
+    pub verdict: Option<Verdict>,
+    /// Only jobs sent before this one, to get the next page.
+    pub before: Option<Uuid>,
+    pub limit: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ItemState {
+    Waiting,
+    Running,
+    Finished,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ItemStatus {
+    /// Its place in the job, from 0, by which requests name it.
+    pub index: u32,
+    pub name: String,
+    pub state: ItemState,
+    pub verdict: Option<Verdict>,
+    /// It failed, but the job's policy says that this does not fail the job.
+    pub tolerated: bool,
+    pub reason: String,
+    pub exit_code: Option<i32>,
+    pub attempts: u32,
+    /// Across all attempts.
+    pub executions: u32,
+    pub tests: TestCounts,
+    /// The agent that has it, or that gave the verdict.
+    pub agent: Option<String>,
+    pub wait_seconds: f64,
+    pub setup_seconds: f64,
+    pub run_seconds: f64,
+    /// Its place in the order in which the job's items finished.
+    pub finish_order: Option<i64>,
+}
+
+/// Items come in the job's order, except with `finished_after`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ItemFilter {
+    pub name: Option<String>,
+    /// The first index to return, to get the next page.
+    pub from: u32,
+    /// Only items with a later `finish_order`, in that order.
+    pub finished_after: Option<i64>,
+    /// Only finished items that did not pass, or that have flaky or quarantined tests.
+    pub notable: bool,
+    /// Only running items.
+    pub running: bool,
+    pub limit: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ItemDetail {
+    pub status: ItemStatus,
+    pub attempts: Vec<Attempt>,
+    /// The number of the attempt that gave the verdict.
+    pub deciding_attempt: Option<u32>,
+}
+
+impl ItemDetail {
+    /// The attempt that gave the verdict or, until there is one, the latest.
+    pub fn main_attempt(&self) -> Option<&Attempt> {
+        let deciding = self.attempts.iter().find(|attempt| Some(attempt.number) == self.deciding_attempt);
+        deciding.or(self.attempts.last())
+    }
+
+    /// Every execution's console log: its name among the item's files, and where it begins.
+    pub fn consoles(&self) -> impl Iterator<Item = (String, LogPosition, &Attached)> {
+        self.attempts.iter().flat_map(|Attempt { number, record, .. }| {
+            (1..).zip(&record.executions).map(move |(execution, record)| {
+                let start = LogPosition { attempt: *number, execution, offset: 0 };
+                (format!("console.{number:04}{execution:04}.log"), start, &record.log)
+            })
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct TestFilter {
+    /// Only failed, flaky and quarantined tests.
+    pub notable: bool,
+    pub limit: Option<u32>,
+}
+
+/// All that is needed to run an item again. Its payload URLs may hold secrets.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recipe {
+    pub queue: Queue,
+    pub setup: Setup,
+    pub item: WorkItem,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct FileInfo {
+    pub path: String,
+    pub size: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Retention {
+    /// Finished jobs older than this are removed, with their history and files.
+    pub keep_days: f64,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Collected {
+    pub jobs: u64,
+    pub bytes: u64,
+}

@@ -1,0 +1,78 @@
+//! Removing old jobs, and content that no kept job needs.
+
+use std::time::Duration;
+
+use gyre_api::job::{Collected, Retention};
+use gyre_api::{ErrorKind, Result};
+use gyre_blobs::Roots;
+use gyre_digest::Digest;
+
+use crate::Farm;
+use crate::db::{Durability, params};
+use crate::rows::ContentKind;
+
+/// Content arrives at a server before the job or report that needs it, and is spared for this long.
+const UPLOAD_GRACE: Duration = Duration::from_secs(3600);
+const TABLES_BY_JOB: [&str; 8] =
+    ["items", "item_specs", "attempts", "metrics", "outcomes", "flakes", "job_content", "job_specs"];
+
+impl Farm {
+    pub(crate) fn collect(&self, retention: Retention, now: i64) -> Result<Collected> {
+        if retention.keep_days.is_nan() || retention.keep_days < 0.0 {
+            return Err(ErrorKind::Invalid.because("jobs are kept for zero or more days"));
+        }
+        let cutoff = now.saturating_sub((retention.keep_days * 86_400_000.0) as i64);
+        let old: Vec<i64> = self
+            .database
+            .read(|tx| tx.all("SELECT id FROM jobs WHERE finished_at <= ?1", params![cutoff]))?;
+        for job in &old {
+            // Durable, or a power cut could bring back a job whose content is gone.
+            self.database.write(Durability::Full, |tx| {
+                for table in TABLES_BY_JOB {
+                    tx.execute(&format!("DELETE FROM {table} WHERE job = ?1"), params![job])?;
+                }
+                tx.execute("DELETE FROM jobs WHERE id = ?1", params![job])
+            })?;
+        }
+        if !old.is_empty() {
+            self.forget_unused_history()?;
+        }
+        self.forget_old_agents(now)?;
+        let grace = if self.own_pool.is_some() { Duration::ZERO } else { UPLOAD_GRACE };
+        let removed = self.store.sweep(&self.roots(true)?, grace)?;
+        Ok(Collected { jobs: old.len() as u64, bytes: removed.bytes })
+    }
+
+    fn forget_unused_history(&self) -> Result<()> {
+        const UNUSED_SUITES: &str =
+            "SELECT id FROM suites WHERE NOT EXISTS (SELECT 1 FROM outcomes WHERE suite = id)";
+        self.database.write(Durability::Relaxed, |tx| {
+            tx.execute(&format!("DELETE FROM tests WHERE suite IN ({UNUSED_SUITES})"), params![])?;
+            tx.execute(&format!("DELETE FROM suites WHERE id IN ({UNUSED_SUITES})"), params![])?;
+            tx.execute("DELETE FROM estimates WHERE scope NOT IN (SELECT scope FROM jobs)", params![])
+        })
+    }
+
+    /// Shrinks the store to `limit_bytes`, by dropping the least recently used payloads of finished jobs.
+    /// Logs, results and uploaded files stay.
+    pub fn limit_payloads(&self, limit_bytes: u64) -> Result<()> {
+        if self.store.over_limit(limit_bytes) {
+            self.store.evict(limit_bytes, &self.roots(false)?)?;
+        }
+        Ok(())
+    }
+
+    fn roots(&self, with_finished_payloads: bool) -> Result<Roots> {
+        let rows: Vec<(Digest, String)> = self.database.read(|tx| {
+            tx.all(
+                "SELECT DISTINCT digest, kind FROM job_content JOIN jobs ON id = job WHERE ?1 = 1 OR kind <> ?2 OR verdict IS NULL",
+                params![with_finished_payloads, ContentKind::Payload.as_str()],
+            )
+        })?;
+        let mut roots = Roots::default();
+        for (digest, kind) in rows {
+            if kind == ContentKind::Blob.as_str() { &mut roots.blobs } else { &mut roots.trees }.push(digest);
+        }
+        Ok(roots)
+    }
+}
