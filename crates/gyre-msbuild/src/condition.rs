@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::error::{Error, Result, bail, quoted};
 use crate::expand::Expander;
-use crate::expand::syntax::{closing_parenthesis, metadata_refs};
+use crate::expand::syntax::{closing_parenthesis, list_refs, metadata_refs};
 use crate::functions::version::Version;
 use crate::names::same;
 use crate::paths;
@@ -25,6 +25,9 @@ impl Expander<'_> {
         let holds = || {
             if self.metadata.is_none() && metadata_refs(condition).next().is_some() {
                 bail!("metadata cannot be used here, only inside a target or on other metadata");
+            }
+            if !self.has_items && list_refs(condition).next().is_some() {
+                bail!("item lists cannot be used here, since properties and imports come before any item");
             }
             let mut parser = Parser { rest: condition, depth: 0 };
             let node = parser.any()?;
@@ -175,7 +178,8 @@ impl Evaluator<'_> {
             }
             Node::Call(name, argument) if same(name, "Exists") => {
                 let items = self.expander.items(argument)?;
-                let exists = |item: &crate::Item| paths::full_path(self.base, &item.identity()).exists();
+                let exists =
+                    |item: &crate::Item| Path::new(&paths::full_text(self.base, &item.identity())).exists();
                 Ok(!items.is_empty() && items.iter().all(exists))
             }
             Node::Call(name, argument) if same(name, "HasTrailingSlash") => {
@@ -194,7 +198,8 @@ impl Evaluator<'_> {
 
     fn text(&self, node: &Node) -> Result<String> {
         match node {
-            Node::Text(text) => self.expander.plain(text),
+            Node::Text(text) if text.contains('(') => self.expander.plain(text),
+            Node::Text(text) => Ok(crate::unescape(text).into_owned()),
             other => Ok(self.truth(other)?.to_string()),
         }
     }

@@ -21,13 +21,13 @@ pub(crate) struct Glob {
 impl Glob {
     /// `None` if MSBuild takes the text as a plain name: it has no wildcard, or is not a legal pattern.
     pub fn parse(escaped: &str, base: &Path) -> Option<Self> {
-        if !escaped.contains(['*', '?'])
-            || escaped.contains("://")
-            || ["%2a", "%2A", "%3f", "%3F"].iter().any(|e| escaped.contains(e))
-        {
+        if !escaped.contains(['*', '?']) || ["%2a", "%2A", "%3f", "%3F"].iter().any(|e| escaped.contains(e)) {
             return None;
         }
         let text = paths::native(&unescape(escaped)).into_owned();
+        if text.rfind(':').is_some_and(|colon| colon != 1) {
+            return None;
+        }
         let fixed = paths::split_file(&text[..text.find(['*', '?'])?]).0;
         let rest = text[fixed.len()..].split(SLASHES).filter(|segment| !matches!(*segment, "" | "."));
         let mut segments: Vec<_> = rest.map(str::to_owned).collect();
@@ -41,7 +41,7 @@ impl Glob {
             _ => {}
         }
         Some(Self {
-            fixed: fixed.to_owned(),
+            fixed: if cfg!(unix) { fixed.replace("//", "/") } else { fixed.to_owned() },
             root: paths::full_path(base, fixed),
             base: base.to_owned(),
             segments,
@@ -56,7 +56,7 @@ impl Glob {
     }
 
     fn matches_below(&self, parts: &[impl AsRef<str>]) -> bool {
-        let fits = |segment: &String, part: &_| name_matches(segment, AsRef::as_ref(part));
+        let fits = |segment: &String, part: &_| name_matches(segment, AsRef::as_ref(part), false);
         wildcard_match(&self.segments, parts, |segment| segment == "**", fits)
     }
 
@@ -64,7 +64,9 @@ impl Glob {
     pub fn recursive_dir(&self, path: &str) -> String {
         let full = paths::full_path(&self.base, path);
         let below = full.parent().and_then(|folder| folder.strip_prefix(&self.root).ok());
-        let below = below.filter(|_| self.matches(&full));
+        let below = below.filter(|_| {
+            Path::new(path).has_root() == Path::new(&self.fixed).has_root() && self.matches(&full)
+        });
         below.map(|below| paths::with_trailing_slash(paths::text_of(below))).unwrap_or_default()
     }
 
@@ -79,7 +81,7 @@ impl Glob {
         let walk = walkdir::WalkDir::new(&self.root).follow_links(true).min_depth(1).max_depth(depth);
         let may_match = |entry: &walkdir::DirEntry| {
             let level = entry.depth() - 1;
-            level >= plain || name_matches(&self.segments[level], &entry.file_name().to_string_lossy())
+            level >= plain || name_matches(&self.segments[level], &entry.file_name().to_string_lossy(), false)
         };
         let mut files = Vec::new();
         for entry in walk.into_iter().filter_entry(may_match) {
@@ -101,13 +103,14 @@ impl Glob {
     }
 }
 
-/// Matches one name against a pattern with `*` and `?`, in any letter case.
-pub(crate) fn name_matches(pattern: &str, name: &str) -> bool {
+/// Matches one name against a pattern with `*` and `?`.
+pub(crate) fn name_matches(pattern: &str, name: &str, case_matters: bool) -> bool {
     if pattern.is_ascii() && name.is_ascii() {
-        let fits = |p: &u8, c: &u8| *p == b'?' || p.eq_ignore_ascii_case(c);
+        let fits = |p: &u8, c: &u8| *p == b'?' || p == c || (!case_matters && p.eq_ignore_ascii_case(c));
         return wildcard_match(pattern.as_bytes(), name.as_bytes(), |p| *p == b'*', fits);
     }
-    let letters = |text: &str| text.to_lowercase().chars().collect::<Vec<_>>();
+    let letters =
+        |text: &str| if case_matters { text.into() } else { text.to_lowercase() }.chars().collect::<Vec<_>>();
     wildcard_match(&letters(pattern), &letters(name), |p| *p == '*', |p, c| *p == '?' || p == c)
 }
 
@@ -136,28 +139,52 @@ fn wildcard_match<P, T>(
     pattern[p..].iter().all(is_star)
 }
 
-/// What an `Exclude`, `Remove` or `Update` names. Names are compared as paths, in any letter case.
+/// What an `Exclude`, `Remove` or `Update` names. Letter case never matters.
 pub(crate) struct Selection<'p> {
     base: &'p Path,
+    mode: Matching,
     pub names: HashSet<String>,
     pub globs: Vec<Glob>,
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Matching {
+    /// Outside targets: names are compared as paths, and a wildcard matches any name that fits it.
+    Paths,
+    /// Inside targets: names are compared as text, and a wildcard stands for the files that it finds.
+    Names,
+}
+
 impl<'p> Selection<'p> {
-    pub fn new(base: &'p Path) -> Self {
-        Self { base, names: HashSet::new(), globs: Vec::new() }
+    pub fn new(base: &'p Path, mode: Matching) -> Self {
+        Self { base, mode, names: HashSet::new(), globs: Vec::new() }
     }
 
-    pub fn key(base: &Path, escaped: &str) -> String {
+    pub fn path_key(base: &Path, escaped: &str) -> String {
         paths::full_path(base, &unescape(escaped)).to_string_lossy().to_lowercase()
     }
 
+    fn key(&self, escaped: &str) -> String {
+        match self.mode {
+            Matching::Paths => Self::path_key(self.base, escaped),
+            Matching::Names => unescape(escaped).to_lowercase(),
+        }
+    }
+
     pub fn add_name(&mut self, escaped: &str) {
-        self.names.insert(Self::key(self.base, escaped));
+        self.names.insert(self.key(escaped));
+    }
+
+    pub fn add_glob(&mut self, glob: Glob) -> Result<()> {
+        match self.mode {
+            Matching::Paths => self.globs.push(glob),
+            Matching::Names => self.names.extend(glob.files()?.iter().map(|file| file.to_lowercase())),
+        }
+        Ok(())
     }
 
     pub fn contains(&self, escaped: &str) -> bool {
-        if !self.names.is_empty() && self.names.contains(&Self::key(self.base, escaped)) {
+        if !self.names.is_empty() && self.names.contains(&self.key(escaped)) {
             return true;
         }
         !self.globs.is_empty() && {
@@ -181,7 +208,7 @@ mod tests {
         fn names_match_as_the_equivalent_regex_does(pattern in "[aB*?]{0,6}", name in "[Abé]{0,6}") {
             let regex = format!("(?i)^{}$", pattern.replace('?', ".").replace('*', ".*"));
             let expected = fancy_regex::Regex::new(&regex).unwrap().is_match(&name).unwrap();
-            prop_assert_eq!(name_matches(&pattern, &name), expected);
+            prop_assert_eq!(name_matches(&pattern, &name, false), expected);
         }
     }
 }

@@ -9,6 +9,7 @@ use crate::error::{At, Result, bail};
 use crate::evaluate::items::matching_on_metadata;
 use crate::expand::syntax::MetadataRef;
 use crate::expand::{Expander, MetadataSource, check_count};
+use crate::glob::{Matching, Selection};
 use crate::item::{Item, Metadata};
 use crate::project::{Project, Property};
 use crate::schema::assignments;
@@ -46,6 +47,8 @@ fn item(project: &Project, element: &Element) -> Result<Vec<Change>> {
     texts.extend(assignments(element).flat_map(|assignment| [&**assignment.value, assignment.condition]));
     let item_type = &element.name;
     let (mut changes, mut added, mut present) = (Vec::new(), Vec::new(), None);
+    let removes_by_name = !element.get("Remove").is_empty() && element.attribute("MatchOnMetadata").is_none();
+    let mut unwanted = Selection::new(project.directory(), Matching::Names);
     for bucket in buckets(project, &texts, Some(item_type))? {
         let expander = bucket.expander(project, &element.location);
         if !expander.holds(element.condition())? {
@@ -62,6 +65,9 @@ fn item(project: &Project, element: &Element) -> Result<Vec<Change>> {
             }
             added.extend(items);
             check_count(added.len())?;
+        } else if removes_by_name && bucket.items(item_type).is_none() {
+            // Every batch would search the whole list, so it is searched once for all.
+            unwanted.names.extend(expander.selection(element.get("Remove"), Matching::Names)?.names);
         } else if !element.get("Remove").is_empty() {
             changes.push(Change::Remove(item_type.clone(), removed(&expander, element)?));
         } else {
@@ -69,18 +75,27 @@ fn item(project: &Project, element: &Element) -> Result<Vec<Change>> {
             changes.push(Change::Modify(item_type.clone(), ids, edit(&expander, &bucket, element)?));
         }
     }
+    if !unwanted.names.is_empty() {
+        changes.push(Change::Remove(item_type.clone(), ids_in(&unwanted, project.items(item_type))));
+    }
     changes.push(Change::Add(item_type.clone(), added));
     Ok(changes)
 }
 
 fn include(expander: &Expander, bucket: &Bucket, element: &Element) -> Result<Vec<Item>> {
     let edit = edit(expander, bucket, element)?;
-    let mut items = expander.included(element.get("Include"), element.get("Exclude"))?;
-    expander.project.apply_definitions(&element.name, &mut items);
+    let defaults = expander.project.definitions.get(&element.name);
+    let layers = Layers { item_type: &element.name, set: &Metadata::default(), bucket, defaults };
+    let mut items = expander.with_metadata(&layers).included(
+        element.get("Include"),
+        element.get("Exclude"),
+        Matching::Names,
+    )?;
     for item in &mut items {
         item.location = element.location.clone();
         edit.apply(item);
     }
+    expander.project.apply_definitions(&element.name, &mut items);
     Ok(items)
 }
 
@@ -89,8 +104,11 @@ fn removed(expander: &Expander, element: &Element) -> Result<Vec<u64>> {
     if element.attribute("MatchOnMetadata").is_some() {
         return Ok(matching_on_metadata(expander, element)?.into_iter().map(|at| items[at].id).collect());
     }
-    let selection = expander.selection(element.get("Remove"))?;
-    Ok(items.iter().filter(|item| selection.contains(&item.identity)).map(|item| item.id).collect())
+    Ok(ids_in(&expander.selection(element.get("Remove"), Matching::Names)?, items))
+}
+
+fn ids_in(selection: &Selection, items: &[Item]) -> Vec<u64> {
+    items.iter().filter(|item| selection.contains(&item.identity)).map(|item| item.id).collect()
 }
 
 /// `%(...)` in a new item's metadata: what the element has set so far, else the batch, else the definition.

@@ -13,6 +13,8 @@ use crate::names::{NameMap, same};
 use crate::project::Project;
 
 const MAX_NESTED_BUILDS: usize = 32;
+/// Skipped targets that hook on to each other would go round for ever.
+const MAX_SKIPS_IN_A_ROW: usize = 100_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Stage {
@@ -118,13 +120,20 @@ impl Engine {
     }
 
     fn run_stack(&mut self, project: &mut Project, floor: usize) -> Result<()> {
+        let mut skips = 0;
         while let Some(entry) = project.progress.stack.get_mut(floor..).and_then(|stack| stack.last_mut()) {
             let Some(target) = project.targets.get(&entry.name).cloned() else {
                 return Err(Error::new(format!("there is no target `{}`", entry.name)).at(&entry.asked_at));
             };
             match entry.stage {
                 _ if project.progress.results.contains(&entry.name) => drop(project.progress.stack.pop()),
-                Stage::Skipped => drop(project.progress.stack.pop()),
+                Stage::Skipped if skips == MAX_SKIPS_IN_A_ROW => {
+                    return Err(Error::new("targets hook on to each other in a circle").at(&target.location));
+                }
+                Stage::Skipped => {
+                    skips += 1;
+                    project.progress.stack.pop();
+                }
                 Stage::Waiting => schedule(project, &target).at(&target.location)?,
                 Stage::Ready if self.host.pauses_before(&entry.name) => {
                     entry.stage = Stage::Paused;
@@ -132,6 +141,7 @@ impl Engine {
                 }
                 Stage::Ready | Stage::Paused => {
                     entry.stage = Stage::Ready;
+                    skips = 0;
                     let returned = target::run(self, project, &target).at(&target.location)?;
                     project.progress.results.insert(target.get("Name"), returned);
                     project.progress.stack.pop();

@@ -26,7 +26,7 @@ pub(crate) struct Edit {
     pub set: Metadata,
 }
 
-/// `KeepMetadata` or `RemoveMetadata`.
+/// `KeepMetadata` or `RemoveMetadata`, the one place where the letter case of a name matters.
 #[derive(Clone, Debug)]
 pub(crate) struct Filter {
     pub names: Vec<String>,
@@ -36,7 +36,7 @@ pub(crate) struct Filter {
 impl Edit {
     pub fn apply(&self, item: &mut Item) {
         if let Some(Filter { names, keeps_named }) = &self.filter {
-            item.metadata.retain(|name| names.iter().any(|n| n.eq_ignore_ascii_case(name)) == *keeps_named);
+            item.metadata.retain(|name| names.iter().any(|named| named == name) == *keeps_named);
         }
         item.metadata.overwrite(&self.set);
     }

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use crate::error::{At, Result};
-use crate::expand::syntax::{MetadataRef, metadata_refs};
+use crate::error::{At, Error, Result};
+use crate::expand::syntax::{MetadataRef, list_refs, metadata_refs};
 use crate::expand::{Expander, MetadataSource, check_count};
-use crate::glob::Selection;
+use crate::glob::{Matching, Selection};
 use crate::item::{Item, Metadata, is_well_known};
 use crate::names::{NameMap, same};
 use crate::project::Project;
@@ -41,6 +41,11 @@ pub(super) fn define(project: &mut Project, group: &Element) -> Result<()> {
             let expander = Expander::new(project, assignment.location).without_items().with_metadata(&source);
             if expander.holds(assignment.condition)? {
                 let value = expander.shared(assignment.value).at(assignment.location)?;
+                if list_refs(&value).next().is_some() {
+                    return Err(
+                        Error::new("an item definition cannot use item lists").at(assignment.location)
+                    );
+                }
                 defaults.set_default(assignment.name.clone(), value);
             }
         }
@@ -118,7 +123,7 @@ impl ItemPass {
 
     /// The positions of the items that `text` names, in order.
     fn select(&mut self, project: &Project, element: &Element, text: &str) -> Result<Vec<usize>> {
-        let selection = Expander::new(project, &element.location).selection(text)?;
+        let selection = Expander::new(project, &element.location).selection(text, Matching::Paths)?;
         let items = project.items(&element.name);
         if !selection.globs.is_empty() {
             return Ok((0..items.len()).filter(|&at| selection.contains(&items[at].identity)).collect());
@@ -126,7 +131,11 @@ impl ItemPass {
         // During evaluation, ids only ever ascend along a list.
         let index = self.indexes.or_default(&element.name);
         for item in &items[items.partition_point(|item| item.id <= index.last)..] {
-            index.ids.entry(Selection::key(project.directory(), &item.identity)).or_default().push(item.id);
+            index
+                .ids
+                .entry(Selection::path_key(project.directory(), &item.identity))
+                .or_default()
+                .push(item.id);
             index.last = item.id;
         }
         let ids = selection.names.iter().filter_map(|name| index.ids.get(name)).flatten();
@@ -137,7 +146,7 @@ impl ItemPass {
     }
 
     fn update(&mut self, project: &mut Project, element: &Element) -> Result<()> {
-        let key = |item: &Item| Selection::key(project.directory(), &item.identity);
+        let key = |item: &Item| Selection::path_key(project.directory(), &item.identity);
         let others = references(element).filter_map(|reference| reference.item_type);
         let others: HashSet<_> = others.filter(|other| !same(other, &element.name)).collect();
         let by_name =
@@ -174,7 +183,7 @@ impl ItemPass {
 
 fn include(project: &mut Project, element: &Element) -> Result<()> {
     let expander = Expander::new(project, &element.location);
-    let mut items = expander.included(element.get("Include"), element.get("Exclude"))?;
+    let mut items = expander.included(element.get("Include"), element.get("Exclude"), Matching::Paths)?;
     project.apply_definitions(&element.name, &mut items);
     if references(element).next().is_some() {
         for item in &mut items {
@@ -204,7 +213,7 @@ pub(crate) fn matching_on_metadata(expander: &Expander, element: &Element) -> Re
         let values = names.iter().map(|name| item.escaped_metadata(name, base));
         let normal = |value: Cow<str>| match options {
             _ if same(options, "CaseInsensitive") => value.to_lowercase(),
-            _ if same(options, "PathLike") => Selection::key(base, &value),
+            _ if same(options, "PathLike") => Selection::path_key(base, &value),
             _ => value.into_owned(),
         };
         values.map(normal).collect()

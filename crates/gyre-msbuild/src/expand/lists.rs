@@ -77,6 +77,7 @@ impl<'a> Expander<'a> {
             bail!("a transform cannot name an item type; write `%({})`", qualified.name);
         }
         let transform = |item: &Item| {
+            let template = if item.identity.is_empty() { "" } else { template };
             let value =
                 replace_metadata(template, |found| Some(item.escaped_metadata(found.name, self.directory())));
             check_length(value.len()).map(|()| renamed(item, &value))
@@ -99,8 +100,12 @@ impl<'a> Expander<'a> {
         let mut seen = HashSet::new();
         Ok(match (name.to_ascii_lowercase().as_str(), &texts[..]) {
             ("count", []) => single(&items.len().to_string()),
-            ("distinct", []) => filtered(&mut |item| seen.insert(item.identity.to_lowercase())),
-            ("distinctwithcase", []) => filtered(&mut |item| seen.insert(item.identity.to_string())),
+            ("distinct", []) => {
+                filtered(&mut |item| !item.identity.is_empty() && seen.insert(item.identity.to_lowercase()))
+            }
+            ("distinctwithcase", []) => {
+                filtered(&mut |item| !item.identity.is_empty() && seen.insert(item.identity.to_string()))
+            }
             ("reverse", []) => items.iter().rev().cloned().collect(),
             ("exists", []) => filtered(&mut |item| paths::full_path(base, &item.identity()).exists()),
             ("hasmetadata", [name]) => filtered(&mut |item| !item.escaped_metadata(name, base).is_empty()),

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use self::syntax::{MetadataRef, list_refs, replace_metadata};
 use crate::build::batch::Bucket;
 use crate::error::{Location, Result, bail, quoted};
-use crate::escape::{escape, split_list, unescape, unmark};
-use crate::glob::{Glob, Selection};
+use crate::escape::{split_list, unescape, unmark};
+use crate::glob::{Glob, Matching, Selection};
 use crate::item::Item;
 use crate::paths;
 use crate::project::Project;
@@ -129,47 +129,51 @@ impl<'a> Expander<'a> {
 
     /// The items that a task's parameter names. Wildcards stay as they are.
     pub fn items(&self, text: &str) -> Result<Vec<Item>> {
-        self.collect_items(text, false)
-    }
-
-    /// The items that an `Include` names, less those that its `Exclude` does.
-    pub fn included(&self, include: &str, exclude: &str) -> Result<Vec<Item>> {
-        let mut items = self.collect_items(include, true)?;
-        if !exclude.is_empty() {
-            let excluded = self.selection(exclude)?;
-            items.retain(|item| !excluded.contains(&item.identity));
-        }
-        Ok(items)
-    }
-
-    fn collect_items(&self, text: &str, find_files: bool) -> Result<Vec<Item>> {
         let mut items = Vec::new();
         self.entries(text, |entry| {
             match entry {
                 Entry::Items(found) => items.extend(found),
-                Entry::Text(text) => match Glob::parse(text, self.directory()).filter(|_| find_files) {
-                    Some(glob) => {
-                        let glob = Arc::new(glob);
-                        items.extend(glob.files()?.iter().map(|file| Item {
-                            glob: Some(glob.clone()),
-                            ..Item::from_escaped(escape(file), self.location)
-                        }));
-                    }
-                    None => items.push(Item::from_escaped(text, self.location)),
-                },
+                Entry::Text(text) => items.push(Item::from_escaped(text, self.location)),
             }
             check_count(items.len())
         })?;
         Ok(items)
     }
 
-    pub fn selection(&self, text: &str) -> Result<Selection<'a>> {
-        let mut selection = Selection::new(self.directory());
+    /// The items that an `Include` names, less those that its `Exclude` does. `of_lists` is how that is
+    /// compared with the items that come from other lists.
+    pub fn included(&self, include: &str, exclude: &str, of_lists: Matching) -> Result<Vec<Item>> {
+        let (mut items, mut from_lists, mut from_text) = (Vec::new(), None, None);
+        self.entries(include, |entry| {
+            let (mut found, excluded, mode) = match entry {
+                Entry::Items(found) => (found, &mut from_lists, of_lists),
+                Entry::Text(text) => (self.files_or_name(text)?, &mut from_text, Matching::Paths),
+            };
+            if excluded.is_none() && !exclude.is_empty() {
+                *excluded = Some(self.selection(exclude, mode)?);
+            }
+            found.retain(|item| !excluded.as_ref().is_some_and(|excluded| excluded.contains(&item.identity)));
+            items.extend(found);
+            check_count(items.len())
+        })?;
+        Ok(items)
+    }
+
+    fn files_or_name(&self, text: &str) -> Result<Vec<Item>> {
+        let Some(glob) = Glob::parse(text, self.directory()).map(Arc::new) else {
+            return Ok(vec![Item::from_escaped(text, self.location)]);
+        };
+        let item = |file: &String| Item { glob: Some(glob.clone()), ..Item::new(file, self.location) };
+        Ok(glob.files()?.iter().map(item).collect())
+    }
+
+    pub fn selection(&self, text: &str, mode: Matching) -> Result<Selection<'a>> {
+        let mut selection = Selection::new(self.directory(), mode);
         self.entries(text, |entry| {
             match entry {
                 Entry::Items(items) => items.iter().for_each(|item| selection.add_name(&item.identity)),
                 Entry::Text(text) => match Glob::parse(text, self.directory()) {
-                    Some(glob) => selection.globs.push(glob),
+                    Some(glob) => selection.add_glob(glob)?,
                     None => selection.add_name(text),
                 },
             }

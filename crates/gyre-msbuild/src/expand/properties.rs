@@ -17,7 +17,11 @@ impl Expander<'_> {
         while let Some((before, inside)) = rest.split_once("$(")
             && let Some(close) = closing_parenthesis(inside)
         {
-            let value = self.property_body(&inside[..close], depth)?;
+            let value = match self.property_body(&inside[..close], depth)? {
+                // MSBuild makes a list of an array only if nothing else is in the text.
+                Value::List(_) if close + "$()".len() < text.len() => Value::Text("System.String[]".into()),
+                value => value,
+            };
             expanded.push_str(&adjust_if_path(before, self.directory()));
             expanded.push_str(&adjust_if_path(&value.escaped(), self.directory()));
             check_length(expanded.len())?;

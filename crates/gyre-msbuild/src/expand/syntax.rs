@@ -164,17 +164,14 @@ pub(crate) fn list_refs(text: &str) -> impl Iterator<Item = (Range<usize>, ListR
     references(text, '@', ListRef::parse)
 }
 
-/// The metadata references of `text`, except those inside a transform, which belong to it.
+/// The metadata references of `text`, except those in the steps of an item list, which belong to it.
 pub(crate) fn metadata_refs(text: &str) -> impl Iterator<Item = (Range<usize>, MetadataRef<'_>)> {
-    let transforms = list_refs(text).flat_map(|(_, list)| list.steps).filter_map(|step| match step {
-        Step::Transform(template) => Some(template.as_bytes().as_ptr_range()),
-        Step::Call { .. } => None,
-    });
-    let mut transforms = transforms.peekable();
+    let steps = list_refs(text)
+        .map(|(range, list)| range.start..range.end - list.separator.map_or(0, |s| s.len() + 2));
+    let mut steps = steps.peekable();
     references(text, '%', MetadataRef::parse).filter(move |(range, _)| {
-        let start = text[range.start..].as_ptr();
-        while transforms.next_if(|transform| transform.end <= start).is_some() {}
-        transforms.peek().is_none_or(|transform| !transform.contains(&start))
+        while steps.next_if(|steps| steps.end <= range.start).is_some() {}
+        steps.peek().is_none_or(|steps| !steps.contains(&range.start))
     })
 }
 

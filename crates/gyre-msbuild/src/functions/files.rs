@@ -81,7 +81,9 @@ pub(super) fn directory(base: &Path, name: &str, args: &[&str]) -> Outcome {
     Ok(Some(match (name, args) {
         ("getcurrentdirectory", []) => paths::text_of(base).into(),
         ("exists", [path]) => (!path.is_empty() && full_path(base, path).is_dir()).into(),
-        ("getparent", [path]) => paths::directory_name(&paths::full_text(base, path)).into(),
+        ("getparent", [path]) => {
+            Value::Directory(paths::directory_name(&paths::full_text(base, path)).into())
+        }
         ("getfiles" | "getdirectories", [folder, rest @ ..]) if rest.len() < 3 => {
             let pattern =
                 rest.first().copied().filter(|pattern| !matches!(*pattern, "" | "*.*")).unwrap_or("*");
@@ -94,7 +96,9 @@ pub(super) fn directory(base: &Path, name: &str, args: &[&str]) -> Outcome {
             for entry in walk.sort_by_file_name() {
                 let entry = entry.map_err(|error| Error::io("list", &root, error))?;
                 let is_wanted = entry.path().is_dir() == (name == "getdirectories");
-                if is_wanted && name_matches(pattern, &entry.file_name().to_string_lossy()) {
+                if is_wanted
+                    && name_matches(pattern, &entry.file_name().to_string_lossy(), cfg!(target_os = "linux"))
+                {
                     let below = entry.path().strip_prefix(&root).unwrap_or(entry.path());
                     found.push(paths::combine([*folder, &paths::text_of(below)]));
                 }
@@ -103,4 +107,14 @@ pub(super) fn directory(base: &Path, name: &str, args: &[&str]) -> Outcome {
         }
         _ => return Ok(None),
     }))
+}
+
+pub(super) fn directory_member(path: &str, name: &str, args: &[&str]) -> Option<Value> {
+    Some(match (name, args) {
+        ("fullname", []) => path.into(),
+        ("name", []) => paths::split_file(path).1.into(),
+        ("parent", []) => Value::Directory(paths::directory_name(path).into()),
+        ("exists", []) => Path::new(path).is_dir().into(),
+        _ => return None,
+    })
 }

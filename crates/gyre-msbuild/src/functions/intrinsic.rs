@@ -38,7 +38,11 @@ pub(super) fn msbuild(expander: &Expander, name: &str, args: &[&str]) -> Outcome
         }
         ("makerelative", [from, to]) => {
             let from = full_path(base, from);
-            match paths::relative(&from, &full_path(&from, to)) {
+            let full = full_path(&from, to);
+            match paths::relative(&from, &full) {
+                _ if from.iter().zip(&full).take(2).any(|(a, b)| a != b) => {
+                    paths::full_text(&from, to).into()
+                }
                 same if same.is_empty() => ".".into(),
                 way if to.ends_with(paths::SLASHES) => paths::with_trailing_slash(way).into(),
                 way => way.into(),

@@ -34,6 +34,7 @@ pub(crate) enum Value {
     TimeSpan(i64),
     DateTime(jiff::civil::DateTime),
     Guid(uuid::Uuid),
+    Directory(String),
     Match(regex::Match),
     Groups(regex::Match),
 }
@@ -72,7 +73,7 @@ impl Value {
     pub fn text(&self) -> Cow<'_, str> {
         match self {
             Self::Null => "".into(),
-            Self::Text(text) => text.into(),
+            Self::Text(text) | Self::Directory(text) => text.into(),
             Self::Escaped(text) => unescape(text),
             Self::Bool(truth) => if *truth { "True" } else { "False" }.into(),
             Self::Integer(number) => number.to_string().into(),
@@ -138,6 +139,12 @@ pub(crate) fn call_static(
     let lower = type_name.to_ascii_lowercase();
     let outcome = match lower.strip_prefix("system.").unwrap_or(&lower) {
         "msbuild" => intrinsic::msbuild(expander, name, args),
+        "string" if name == "format" && !args.is_empty() => {
+            string::format(args[0], &arguments[1..]).map(|text| Some(text.into()))
+        }
+        "io.path" if name == "changeextension" && matches!(arguments, [_, Value::Null]) => {
+            Ok(Some(args[0].strip_suffix(crate::paths::split_extension(args[0]).1).unwrap_or(args[0]).into()))
+        }
         "string" => string::of_type(name, args),
         "char" => Ok(string::of_char(name, args)),
         "io.path" => Ok(files::path(expander.directory(), name, args)),
@@ -171,6 +178,7 @@ pub(crate) fn call_member(value: Value, member: &str, arguments: &[Value]) -> Re
         (Value::TimeSpan(ticks), ..) => time::span_member(*ticks, name, args),
         (Value::DateTime(time), ..) => time::date_member(*time, name, args),
         (Value::Guid(guid), ..) => Ok(intrinsic::guid_member(guid, name, args)),
+        (Value::Directory(path), ..) => Ok(files::directory_member(path, name, args)),
         (Value::Match(found), ..) => Ok(found.member(name, args)),
         (Value::Groups(found), ..) => Ok(found.groups_member(name, args)),
     };

@@ -5,7 +5,7 @@ use crate::error::{Error, Result, bail, quoted};
 
 pub(super) fn float_text(number: f64) -> String {
     match format!("{number:E}").split_once('E').map(|(digits, power)| (digits, power.parse::<i32>())) {
-        Some((digits, Ok(power))) if !(-5..15).contains(&power) => format!("{digits}E{power:+03}"),
+        Some((digits, Ok(power))) if !(-4..15).contains(&power) => format!("{digits}E{power:+03}"),
         None if number.is_infinite() => if number > 0.0 { "Infinity" } else { "-Infinity" }.to_owned(),
         _ => number.to_string(),
     }
@@ -91,13 +91,18 @@ pub(super) fn member(value: &Value, name: &str, args: &[&str]) -> Outcome {
     Ok(match (name, args) {
         ("equals", [other]) => Some((number == float(other)?).into()),
         ("compareto", [other]) => Some(Value::Integer(number.total_cmp(&float(other)?) as i64)),
-        ("tostring", [style]) => styled(value, number, style).map(Value::Text),
+        ("tostring", [style]) => styled(value, style).map(Value::Text),
         _ => None,
     })
 }
 
 /// The styles `D3`, `X2`, `F1` and `000.00`.
-fn styled(value: &Value, number: f64, style: &str) -> Option<String> {
+pub(super) fn styled(value: &Value, style: &str) -> Option<String> {
+    let number = match *value {
+        Value::Integer(whole) => whole as f64,
+        Value::Float(number) => number,
+        _ => return None,
+    };
     if !style.is_empty() && style.bytes().all(|b| b == b'0' || b == b'.') {
         let decimals = style.split_once('.').map_or(0, |(_, decimals)| decimals.len());
         return (style.len() < 100).then(|| format!("{number:0width$.decimals$}", width = style.len()));

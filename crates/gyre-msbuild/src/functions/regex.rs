@@ -87,6 +87,33 @@ impl Match {
     }
 }
 
+/// Rewrites what .NET reads differently: `$` before a final newline, and what is literal in a class.
+fn translate(pattern: &str, is_multiline: bool) -> String {
+    let (mut translated, mut letters) = (String::new(), pattern.chars().peekable());
+    let mut in_class = false;
+    while let Some(letter) = letters.next() {
+        match letter {
+            '\\' => match letters.next() {
+                Some(angle @ ('<' | '>')) => translated.push(angle),
+                next => translated.extend([letter].into_iter().chain(next)),
+            },
+            '[' | '&' | '~' if in_class => translated.extend(['\\', letter]),
+            '[' => {
+                in_class = true;
+                translated.push(letter);
+                translated.extend(letters.next_if_eq(&'^'));
+                translated.extend(letters.next_if_eq(&']'));
+            }
+            '$' if !in_class && !is_multiline => translated.push_str(r"(?=\n?\z)"),
+            _ => {
+                in_class &= letter != ']';
+                translated.push(letter);
+            }
+        }
+    }
+    translated
+}
+
 fn compile(pattern: &str, options: &[&str]) -> Result<Rc<Regex>> {
     thread_local! {
         /// A pattern in item metadata is used once for each item.
@@ -98,7 +125,7 @@ fn compile(pattern: &str, options: &[&str]) -> Result<Rc<Regex>> {
     }
     let option =
         |name, bit: u32| has_option(&key.1, name) || key.1.parse::<u32>().is_ok_and(|bits| bits & bit != 0);
-    let regex = RegexBuilder::new(pattern)
+    let regex = RegexBuilder::new(&translate(pattern, option("Multiline", 2) || pattern.contains("(?m")))
         .case_insensitive(option("IgnoreCase", 1))
         .multi_line(option("Multiline", 2))
         .dot_matches_new_line(option("Singleline", 16))

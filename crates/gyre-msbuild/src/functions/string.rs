@@ -1,6 +1,6 @@
 //! `System.String` and `System.Char`. Positions count UTF-16 units, as they do in .NET.
 
-use super::{Outcome, Value, has_option, integer};
+use super::{Outcome, Value, has_option, integer, number};
 use crate::error::{Result, bail, quoted};
 use crate::expand::check_length;
 
@@ -166,12 +166,11 @@ pub(super) fn of_type(name: &str, args: &[&str]) -> Outcome {
         ("equals", [a, b, ..]) if compared.len() == 2 => (fold(a) == fold(b)).into(),
         ("compare", [a, b, ..]) if compared.len() == 2 => Value::Integer(alphabetical(&fold(a), &fold(b))),
         ("compareordinal", [a, b]) => Value::Integer(a.cmp(b) as i64),
-        ("format", [template, values @ ..]) => format(template, values)?.into(),
         _ => return Ok(None),
     }))
 }
 
-fn format(template: &str, values: &[&str]) -> Result<String> {
+pub(super) fn format(template: &str, values: &[Value]) -> Result<String> {
     let (mut formatted, mut rest) = (String::new(), template);
     while let Some(brace) = rest.find(['{', '}']) {
         formatted.push_str(&rest[..brace]);
@@ -182,15 +181,15 @@ fn format(template: &str, values: &[&str]) -> Result<String> {
             continue;
         }
         let Some((hole, after)) = after.split_once('}') else { bail!("a brace in the format is not paired") };
-        // Arguments are text, on which .NET ignores a style such as `:D3`.
-        let hole = hole.split_once(':').map_or(hole, |(hole, _style)| hole);
+        let (hole, style) = hole.split_once(':').unwrap_or((hole, ""));
         let (index, width) = hole.split_once(',').unwrap_or((hole, "0"));
         let Some(value) = usize::try_from(integer(index)?).ok().and_then(|index| values.get(index)) else {
             bail!("the format has no value for `{{{index}}}`");
         };
+        let value = &*number::styled(value, style).unwrap_or_else(|| value.text().into_owned());
         let width = integer(width)?;
         let padding = repeat(" ", (width.unsigned_abs() as usize).saturating_sub(units(value).len()))?;
-        formatted.extend(if width < 0 { [*value, &padding] } else { [&padding, *value] });
+        formatted.extend(if width < 0 { [value, &padding] } else { [&padding, value] });
         check_length(formatted.len())?;
         rest = after;
     }

@@ -42,9 +42,9 @@ fn exec(call: &mut Call) -> Result<()> {
         ended.map_err(|error| Error::io("run a command in", &folder, error))?;
 
     let code = status.and_then(|status| status.code()).unwrap_or(-1);
-    let lines: Vec<_> = output.lines().map(str::trim).filter(|line| !line.is_empty()).collect();
+    let lines: Vec<_> = output.lines().map(str::trim_end).filter(|line| !line.is_empty()).collect();
     let heard = if call.flag("ConsoleToMSBuild", false)? { &lines[..] } else { &[] };
-    call.output("ConsoleOutput", heard.iter().map(|line| call.item(line)).collect());
+    call.output("ConsoleOutput", heard.iter().map(|line| call.item(&paths::native(line))).collect());
     call.output("ExitCode", vec![call.item(&code.to_string())]);
     call.output("Outputs", call.items("Outputs")?);
 

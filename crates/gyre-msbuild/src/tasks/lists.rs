@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use super::{Call, Task};
 use crate::error::{Result, bail, quoted};
 use crate::escape::escape;
+use crate::glob::Matching;
 use crate::item::Item;
 use crate::paths;
 
@@ -22,10 +23,7 @@ pub(super) const TASKS: &[Task] = &[
 ];
 
 fn create_property(call: &mut Call) -> Result<()> {
-    let mut value = call.items("Value")?;
-    if value.is_empty() {
-        value.push(call.item(""));
-    }
+    let value = call.items("Value")?;
     call.output("ValueSetByTask", value.clone());
     call.output("Value", value);
     Ok(())
@@ -33,7 +31,7 @@ fn create_property(call: &mut Call) -> Result<()> {
 
 fn create_item(call: &mut Call) -> Result<()> {
     let raw = |name| call.raw(name).unwrap_or_default();
-    let mut items = call.expander().included(raw("Include"), raw("Exclude"))?;
+    let mut items = call.expander().included(raw("Include"), raw("Exclude"), Matching::Names)?;
     let preserves = call.flag("PreserveExistingMetadata", false)?;
     for pair in call.list("AdditionalMetadata")? {
         let Some((name, value)) = pair.split_once('=') else { bail!("{} is not NAME=VALUE", quoted(&pair)) };

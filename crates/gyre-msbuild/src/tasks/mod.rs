@@ -137,7 +137,7 @@ impl Call<'_, '_> {
             } else if !is_name(&property) || !item_type.is_empty() {
                 return Err(Error::new("<Output> needs a valid ItemName or PropertyName, not both")
                     .at(&output.location));
-            } else if !items.is_empty() {
+            } else {
                 let value = items.iter().map(|item| &*item.identity).collect::<Vec<_>>().join(";").into();
                 changes.push(Change::Set(
                     property.into(),

@@ -77,7 +77,9 @@ fn msbuild(call: &mut Call) -> Result<()> {
         let mut returned = if key.0 == own.path() && key.1 == own.globals {
             let mut targets = if targets.is_empty() { own.default_targets.clone() } else { targets.clone() };
             targets.retain(|target| !skips_targets || own.has_target(target));
-            call.run.call(&targets, &call.element.location)?
+            let returned = call.run.call(&targets, &call.element.location)?;
+            call.run.see_called_changes()?;
+            returned
         } else {
             call.run.engine.nested(|engine| build_child(engine, &key, &targets, skips_targets))?
         };

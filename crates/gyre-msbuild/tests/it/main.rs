@@ -1,2 +1,5 @@
 mod corpus;
+mod generated;
+mod probes;
 mod support;
+mod workshop;
