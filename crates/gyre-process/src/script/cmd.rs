@@ -26,8 +26,8 @@ pub(super) fn prepare(script: &Script, folder: &Folder) -> io::Result<Vec<OsStri
     let status = format!(r#">>"%_gyre_folder%{STATUS_FILE}""#);
     let mut text = header(script);
     if script.reports_status() {
-        // The empty line is for a trailing `^` to swallow, and `ver` clears the pre commands' error level.
-        text += &format!("{}\n\n{status} echo began\nver >nul\n", with_calls(script.pre));
+        // The empty line is for a trailing `^` to swallow, and `type` clears the pre commands' error level.
+        text += &format!("{}\n\n{status} echo began\ntype nul\n", with_calls(script.pre));
     }
     text += "call \"%_gyre_folder%command.cmd\"\n";
     if script.post.is_empty() {
@@ -54,7 +54,7 @@ fn header(script: &Script) -> String {
     // cmd decodes each line in the console's code page as it gets there. Changing that costs a process.
     let code_page = if is_ascii { "" } else { "\"%SystemRoot%\\System32\\chcp.com\" 65001 >nul\n" };
     // A variable named ERRORLEVEL would hide the real one.
-    format!("@echo off\nset ERRORLEVEL=\nset \"_gyre_folder=%~dp0\"\n{code_page}ver >nul\n")
+    format!("@echo off\nset ERRORLEVEL=\nset \"_gyre_folder=%~dp0\"\n{code_page}type nul\n")
 }
 
 /// Joins commands, adding `call` to each line that starts a batch file, which would otherwise never return.
