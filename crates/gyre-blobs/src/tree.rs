@@ -1,6 +1,7 @@
 //! The listing of a folder, and its stored form.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use gyre_digest::Digest;
 use serde::{Deserialize, Serialize};
@@ -105,7 +106,10 @@ impl Tree {
     }
 
     pub fn get(&self, path: &str) -> Option<&Entry> {
-        self.position(path).map(|index| &self.entries[index])
+        self.entries
+            .binary_search_by(|entry| entry.path.as_str().cmp(path))
+            .ok()
+            .map(|index| &self.entries[index])
     }
 
     /// Path, digest and size of each file.
@@ -126,8 +130,11 @@ impl Tree {
         self.files().fold(0, |sum, (_, _, size)| sum.saturating_add(size))
     }
 
-    pub(crate) fn position(&self, path: &str) -> Option<usize> {
-        self.entries.binary_search_by(|entry| entry.path.as_str().cmp(path)).ok()
+    /// The entries inside the folder at `index`, at any depth.
+    pub(crate) fn below(&self, index: usize) -> Range<usize> {
+        let prefix = format!("{}/", self.entries[index].path);
+        let start = index + self.entries[index..].partition_point(|entry| entry.path < prefix);
+        start..start + self.entries[start..].partition_point(|entry| entry.path.starts_with(&prefix))
     }
 }
 
@@ -140,13 +147,19 @@ pub(crate) fn join(parent: &str, name: &str) -> String {
 }
 
 pub(crate) fn check_path(path: &str) -> Result<(), String> {
+    let (mut depth, mut longest, mut is_odd) = (0, 0, path.contains('\0'));
+    for name in path.split('/') {
+        depth += 1;
+        longest = longest.max(name.len());
+        is_odd |= matches!(name, "" | "." | "..");
+    }
     let fault = if path.len() > MAX_PATH_BYTES {
         format!("is longer than {MAX_PATH_BYTES} bytes")
-    } else if path.split('/').count() > MAX_DEPTH {
+    } else if depth > MAX_DEPTH {
         format!("is more than {MAX_DEPTH} folders deep")
-    } else if path.split('/').any(|name| name.len() > MAX_NAME_BYTES) {
+    } else if longest > MAX_NAME_BYTES {
         format!("has a name longer than {MAX_NAME_BYTES} bytes")
-    } else if path.contains('\0') || path.split('/').any(|name| matches!(name, "" | "." | "..")) {
+    } else if is_odd {
         "is not a plain relative path".into()
     } else {
         return Ok(());

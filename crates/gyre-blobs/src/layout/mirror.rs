@@ -1,7 +1,6 @@
 //! A folder that is made equal to a tree by changing only what differs.
 
-use std::collections::HashMap;
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -9,13 +8,12 @@ use gyre_digest::Digest;
 use serde::{Deserialize, Serialize};
 
 use super::folder::Folder;
+use super::survey::Survey;
 use super::{Access, LayOut, make_link, place};
 use crate::error::Context;
 use crate::parallel::{threads_for, try_map};
-use crate::remove::remove_known;
-use crate::stamp::{FileType, Stamp, on_disk};
+use crate::stamp::{Stamp, on_disk};
 use crate::store::{hash_file, notes};
-use crate::tree::join;
 use crate::{Entry, Error, Kind, Result, Store, Tree, digest_of, sys};
 
 /// Writes a new file's content.
@@ -39,7 +37,7 @@ impl Record {
     }
 }
 
-fn content(kind: &Kind) -> Option<Digest> {
+pub(super) fn content(kind: &Kind) -> Option<Digest> {
     match kind {
         Kind::File { digest, .. } => Some(*digest),
         Kind::Symlink { target } => Some(digest_of(target.as_bytes())),
@@ -47,12 +45,13 @@ fn content(kind: &Kind) -> Option<Digest> {
     }
 }
 
-type Saved = ([u8; 32], Access, Option<Stamp>, HashMap<String, Record>);
+type Saved = ([u8; 32], Access, Option<Stamp>, Vec<(String, Record)>);
 
 #[derive(Debug)]
 pub(super) struct Mirror {
     pub folder: Folder,
-    pub records: HashMap<String, Record>,
+    /// Sorted by path.
+    pub records: Vec<(String, Record)>,
     access: Access,
     /// False after a restart, when a file may have kept its stamp and lost its data.
     stamps_are_proof: bool,
@@ -61,7 +60,7 @@ pub(super) struct Mirror {
 
 impl Mirror {
     pub fn new(dir: &Path) -> Result<Self> {
-        let (folder, records) = (Folder::new(dir)?, HashMap::new());
+        let (folder, records) = (Folder::new(dir)?, Vec::new());
         Ok(Self { folder, records, access: Access::Private, stamps_are_proof: cfg!(unix), unsaved: false })
     }
 
@@ -81,8 +80,13 @@ impl Mirror {
         }
     }
 
+    pub fn record(&self, path: &str) -> Option<&Record> {
+        let index = self.records.binary_search_by(|(recorded, _)| recorded.as_str().cmp(path)).ok()?;
+        Some(&self.records[index].1)
+    }
+
     pub fn bytes(&self) -> i64 {
-        self.records.values().map(|record| on_disk(record.stamp.size) as i64).sum()
+        self.records.iter().map(|(_, record)| on_disk(record.stamp.size) as i64).sum()
     }
 
     pub fn repair(&mut self, store: &Store, tree: &Tree, how: LayOut, fill: Fill) -> Result<()> {
@@ -96,97 +100,66 @@ impl Mirror {
             self.records.clear();
             return self.folder.clear(how.access);
         }
-        let mut kept = vec![None; tree.entries().len()];
         let root = self.folder.path.clone();
-        let restored = self.folder.restore(how.access);
-        if restored.and_then(|_| Survey { mirror: self, tree, how }.prune(&root, "", &mut kept)).is_err() {
-            kept.fill(None);
-            self.folder.replace(how.access)?;
-        }
-        self.unsaved |= !self.stamps_are_proof || kept.contains(&None) || kept.len() != self.records.len();
-        self.records.retain(|path, _| tree.position(path).is_some_and(|index| kept[index].is_some()));
-        self.stamps_are_proof = cfg!(unix);
+        let recorded = notes::align(&self.records, tree.entries().iter().map(|entry| &*entry.path));
+        let survey = Survey { tree, recorded, how, stamps_are_proof: self.stamps_are_proof };
+        let mut kept = match self.folder.restore(how.access).and_then(|_| survey.prune(&root)) {
+            Ok(kept) => kept,
+            Err(_) => self.folder.replace(how.access).map(|()| vec![None; tree.entries().len()])?,
+        };
+        let newest = complete(store, &root, tree, how, fill, &mut kept);
 
-        let lacking =
-            || tree.entries().iter().zip(&kept).filter(|(_, kept)| kept.is_none()).map(|(entry, _)| entry);
-        let of_kind =
-            |wanted: fn(&Kind) -> bool| lacking().filter(|entry| wanted(&entry.kind)).collect::<Vec<_>>();
-        let mut newest = None;
-        // Links come last, so that nothing is ever written through one.
-        for entries in [
-            of_kind(|kind| *kind == Kind::Dir),
-            of_kind(|kind| matches!(kind, Kind::File { .. })),
-            of_kind(|kind| matches!(kind, Kind::Symlink { .. })),
-        ] {
-            let sizes: Vec<u64> = entries.iter().filter_map(|entry| Some(entry.file()?.1)).collect();
-            let threads =
-                threads_for(sizes.len(), sizes.iter().fold(0, |sum, size| size.saturating_add(sum)));
-            let stamps = try_map(&entries, threads, |entry| create(store, &root, entry, how, fill))?;
-            for (entry, stamp) in entries.iter().zip(stamps) {
-                newest = newest.max(Some(stamp.changed));
-                self.records.insert(entry.path.clone(), Record { stamp, content: content(&entry.kind) });
-            }
+        let intact = matches!(newest, Ok(None)) && self.stamps_are_proof;
+        let same_paths =
+            self.records.iter().map(|(path, _)| path).eq(tree.entries().iter().map(|it| &it.path));
+        if !(intact && same_paths) {
+            let records = tree.entries().iter().zip(kept);
+            self.records =
+                records.filter_map(|(entry, record)| Some((entry.path.clone(), record?))).collect();
+            (self.stamps_are_proof, self.unsaved) = (cfg!(unix), true);
         }
-        // Folders stay writable until they are filled.
-        for (entry, mode) in tree.entries().iter().zip(kept).rev() {
-            if entry.kind == Kind::Dir && mode != Some(how.mode(entry)) {
-                let path = place(&root, entry)?;
-                sys::set_mode(&path, how.mode(entry)).doing("set the mode of", &path)?;
-            }
-        }
-        newest.map_or(Ok(()), |newest| self.folder.wait_past(newest))
+        newest?.map_or(Ok(()), |newest| self.folder.wait_past(newest))
     }
 }
 
-struct Survey<'a> {
-    mirror: &'a Mirror,
-    tree: &'a Tree,
+/// Creates the entries that have no record, and returns the time of the last one.
+fn complete(
+    store: &Store,
+    root: &Path,
+    tree: &Tree,
     how: LayOut,
-}
-
-impl Survey<'_> {
-    /// Removes all that is not as the tree has it, and notes the mode of the rest by its place in the tree.
-    fn prune(&self, dir: &Path, name: &str, kept: &mut [Option<u32>]) -> io::Result<()> {
-        let mut unwanted = Vec::new();
-        let mut dirs = Vec::new();
-        for child in fs::read_dir(dir)? {
-            let child = child?;
-            let stamp = Stamp::from(child.metadata()?);
-            let index = child.file_name().to_str().and_then(|child| self.tree.position(&join(name, child)));
-            match index.filter(|index| self.is_right(&self.tree.entries()[*index], &stamp, &child)) {
-                Some(index) if stamp.kind == FileType::Dir => dirs.push((child.path(), index, stamp.mode)),
-                Some(index) => kept[index] = Some(stamp.mode),
-                None => unwanted.push((child.path(), stamp.kind)),
-            }
-        }
-        unwanted.iter().try_for_each(|(path, kind)| remove_known(path, *kind))?;
-        for (path, index, mode) in dirs {
-            if mode & 0o700 != 0o700 {
-                sys::set_mode(&path, mode | 0o700)?;
-            }
-            sys::strip_attributes(&path)?;
-            kept[index] = Some(mode | 0o700);
-            self.prune(&path, &self.tree.entries()[index].path, kept)?;
-        }
-        Ok(())
+    fill: Fill,
+    records: &mut [Option<Record>],
+) -> Result<Option<i64>> {
+    let entries = tree.entries();
+    let mut lacking: [Vec<usize>; 3] = Default::default();
+    for (index, entry) in entries.iter().enumerate().filter(|(index, _)| records[*index].is_none()) {
+        // Links come last, so that nothing is ever written through one.
+        let turn = match entry.kind {
+            Kind::Dir => 0,
+            Kind::File { .. } => 1,
+            Kind::Symlink { .. } => 2,
+        };
+        lacking[turn].push(index);
     }
-
-    fn is_right(&self, entry: &Entry, found: &Stamp, child: &fs::DirEntry) -> bool {
-        let Some(record) = self.mirror.records.get(&entry.path) else { return false };
-        let proof = self.mirror.stamps_are_proof;
-        let unchanged = record.stamp == *found && record.content == content(&entry.kind);
-        match entry.kind {
-            Kind::Dir => found.is_same_dir(&record.stamp),
-            Kind::Symlink { .. } => unchanged && found.kind == FileType::Symlink && proof,
-            Kind::File { .. } => {
-                let same_mode = cfg!(windows) || found.mode == self.how.mode(entry);
-                unchanged
-                    && found.kind == FileType::File
-                    && same_mode
-                    && (proof || record.has_content(&child.path()))
-            }
+    let mut newest = None;
+    for indexes in lacking {
+        let sizes: Vec<u64> = indexes.iter().filter_map(|index| Some(entries[*index].file()?.1)).collect();
+        let threads = threads_for(sizes.len(), sizes.iter().fold(0, |sum, size| size.saturating_add(sum)));
+        let stamps = try_map(&indexes, threads, |index| create(store, root, &entries[*index], how, fill))?;
+        for (index, stamp) in indexes.into_iter().zip(stamps) {
+            newest = newest.max(Some(stamp.changed));
+            records[index] = Some(Record { stamp, content: content(&entries[index].kind) });
         }
     }
+    // Folders stay writable until they are filled.
+    for (entry, record) in entries.iter().zip(records).rev() {
+        if entry.kind == Kind::Dir && record.is_some_and(|record| record.stamp.mode != how.mode(entry)) {
+            let path = place(root, entry)?;
+            sys::set_mode(&path, how.mode(entry)).doing("set the mode of", &path)?;
+        }
+    }
+    Ok(newest)
 }
 
 fn create(store: &Store, root: &Path, entry: &Entry, how: LayOut, fill: Fill) -> Result<Stamp> {

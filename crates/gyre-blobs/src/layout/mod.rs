@@ -9,6 +9,7 @@ mod mirror;
 mod overlay;
 mod scratch;
 mod slot;
+mod survey;
 mod workspace;
 
 use std::io;

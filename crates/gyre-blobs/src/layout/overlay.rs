@@ -9,6 +9,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use gyre_digest::Digest;
 use rustix::fs::{XattrFlags, fsetxattr};
@@ -18,12 +19,14 @@ use super::folder::Folder;
 use super::mirror::Mirror;
 use super::{LayOut, Slot};
 use crate::error::Context;
+use crate::parallel::lock;
 use crate::remove::remove;
 use crate::store::{children, hash_file};
 use crate::{Error, Result, Store, Tree, sys};
 
 /// A smaller tree is copied sooner than it is mounted and unmounted.
 const MIN_BYTES: u64 = 8 << 20;
+const JUST_CHECKED: Duration = Duration::from_millis(100);
 const POOL: char = 'o';
 
 #[derive(Debug)]
@@ -42,7 +45,10 @@ impl Overlay {
         if !store.0.options.overlay || store.0.overlay_failed.load(Relaxed) || tree.size() < MIN_BYTES {
             return Ok(None);
         }
-        store.require(digest)?;
+        let last_snapshot = *lock(&store.0.last_snapshot);
+        if !last_snapshot.is_some_and(|(last, time)| last == digest && time.elapsed() < JUST_CHECKED) {
+            store.require(digest)?;
+        }
         let overlay = Self { slot: Slot::acquire(store, POOL, affinity)? };
         match overlay.mount(store, &tree, how) {
             Ok(()) => Ok(Some(overlay)),

@@ -101,8 +101,8 @@ impl Workspace {
     fn record(&self, name: &Path) -> Option<&Record> {
         match &self.marked {
             Some(marked) => marked.get(name),
-            None if cfg!(windows) => self.mirror.records.get(&name.to_str()?.replace('\\', "/")),
-            None => self.mirror.records.get(name.to_str()?),
+            None if cfg!(windows) => self.mirror.record(&name.to_str()?.replace('\\', "/")),
+            None => self.mirror.record(name.to_str()?),
         }
     }
 }

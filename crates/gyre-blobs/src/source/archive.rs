@@ -7,6 +7,7 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::path::Path;
 use std::sync::Mutex;
 
+use flate2::bufread::GzDecoder;
 use gyre_digest::Digest;
 use tar::EntryType;
 use zip::ZipArchive;
@@ -64,7 +65,7 @@ impl Store {
         let mut file = BufReader::with_capacity(128 << 10, file);
         let tree = match file.fill_buf().map_err(unreadable)? {
             head if head.get(257..262) == Some(b"ustar") => archive.tar(file),
-            [0x1f, 0x8b, ..] => archive.tar(flate2::bufread::MultiGzDecoder::new(file)),
+            [0x1f, 0x8b, ..] => archive.tar(Gzip(Some(GzDecoder::new(file)))),
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => {
                 archive.tar(zstd::Decoder::with_buffer(file).map_err(unreadable)?)
             }
@@ -218,6 +219,23 @@ impl Archive<'_> {
             return Err(self.damaged("it is cut short"));
         }
         Ok(tree)
+    }
+}
+
+/// All members of a gzip file. The library's reader for them rejects the zeros that BSD tar adds at the end.
+struct Gzip<R>(Option<GzDecoder<R>>);
+
+impl<R: BufRead> Read for Gzip<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        while let Some(member) = &mut self.0 {
+            let length = member.read(buffer)?;
+            if length > 0 || buffer.is_empty() {
+                return Ok(length);
+            }
+            let more = member.get_mut().fill_buf()?.first().is_some_and(|byte| *byte != 0);
+            self.0 = self.0.take().filter(|_| more).map(|member| GzDecoder::new(member.into_inner()));
+        }
+        Ok(0)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Turning folders, archives, URLs and a test's output into trees.
 
 mod archive;
+mod listing;
 mod snapshot;
 mod take;
 mod url;

@@ -73,7 +73,7 @@ impl Store {
     pub fn fetch_url(&self, url: &str, options: &FetchOptions) -> Result<Digest> {
         let note = self.note_path("url", url.as_bytes());
         // Slots that need the same archive wait for the first one's download.
-        let _downloading = FileLock::exclusive(&note.with_extension("lock"))?;
+        let _downloading = self.with_folders(|| FileLock::exclusive(&note.with_extension("lock")))?;
         let started = Instant::now();
         let cached = match notes::read::<Download>(&note) {
             Some(download) if self.reuse(download.tree)? => Some(download),

@@ -172,10 +172,12 @@ impl Store {
     }
 
     pub(crate) fn incoming(&self) -> Result<Incoming> {
-        let dir = self.session_dir()?;
-        let (file, path) =
-            tempfile::NamedTempFile::new_in(&dir).doing("create a file in", &dir)?.into_parts();
-        Ok(Incoming { file, path })
+        self.with_folders(|| {
+            let dir = self.session_dir()?;
+            let (file, path) =
+                tempfile::NamedTempFile::new_in(&dir).doing("create a file in", &dir)?.into_parts();
+            Ok(Incoming { file, path })
+        })
     }
 
     /// Gives the file its name as a blob, in one step.

@@ -85,7 +85,8 @@ impl Store {
     }
 
     fn collect(&self, keep: &Roots, due: impl Fn(&Candidate, u64) -> bool) -> Result<Removed> {
-        let _only_collector = FileLock::exclusive(&self.path().join("collector.lock"))?;
+        let _only_collector =
+            self.with_folders(|| FileLock::exclusive(&self.path().join("collector.lock")))?;
         self.remove_old_notes()?;
         let mut needed = Needed::default();
         needed.add(self, keep)?;

@@ -55,7 +55,9 @@ pub(crate) struct Guard {
 
 impl Store {
     pub(crate) fn guard(&self) -> Result<Guard> {
-        Ok(Guard { _lock: FileLock::wait(&self.path().join("lock"), File::lock_shared)? })
+        self.with_folders(|| {
+            Ok(Guard { _lock: FileLock::wait(&self.path().join("lock"), File::lock_shared)? })
+        })
     }
 
     /// Waits until no guard exists, and keeps new ones waiting.

@@ -23,6 +23,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 use gyre_digest::Digest;
 
@@ -32,7 +33,7 @@ pub(crate) use lock::{FileLock, Guard};
 pub use session::Pin;
 
 use crate::error::Context;
-use crate::{Result, sys};
+use crate::{Error, Result, sys};
 
 #[derive(Clone, Debug)]
 pub struct Options {
@@ -62,6 +63,10 @@ pub(crate) struct Shared {
     pub overlay_failed: AtomicBool,
     /// Where a sender saw the content that it did not copy.
     pub originals: Mutex<HashMap<Digest, (PathBuf, u64)>>,
+    /// The tree whose files were checked last, and when.
+    pub last_snapshot: Mutex<Option<(Digest, Instant)>>,
+    /// By the first byte of a tree's digest, so that slots that need the same tree fetch it once.
+    pub pulling: [Mutex<()>; 256],
     session: Mutex<Option<session::Session>>,
     trees: Mutex<trees::Cache>,
     unsynced: durable::Unsynced,
@@ -82,11 +87,7 @@ impl Store {
     pub fn open_with(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
         let root = std::path::absolute(&dir).doing("open", dir.as_ref())?;
         if !root.join("blobs").is_dir() {
-            // Tests that run as another user must reach `kept`, and nothing else.
-            fs::create_dir_all(root.join("kept")).doing("create", &root)?;
-            for name in ["live", "notes", "partial", "blobs"] {
-                sys::create_private_dir(&root.join(name)).doing("create", &root.join(name))?;
-            }
+            create_folders(&root)?;
         }
         Ok(Self(Arc::new(Shared {
             usage: usage::Usage::new(root.join("usage")),
@@ -94,10 +95,24 @@ impl Store {
             options,
             overlay_failed: AtomicBool::new(false),
             originals: Mutex::default(),
+            last_snapshot: Mutex::default(),
+            pulling: [const { Mutex::new(()) }; 256],
             session: Mutex::default(),
             trees: Mutex::default(),
             unsynced: durable::Unsynced::default(),
         })))
+    }
+
+    /// Runs `work` again if it failed because someone deleted the store's folders, as people do with caches.
+    pub(crate) fn with_folders<T>(&self, work: impl Fn() -> Result<T>) -> Result<T> {
+        match work() {
+            Err(Error::Io { cause, .. }) if cause.kind() == std::io::ErrorKind::NotFound => {
+                create_folders(self.path())?;
+                self.revive_session()?;
+                work()
+            }
+            other => other,
+        }
     }
 
     pub fn path(&self) -> &Path {
@@ -106,7 +121,7 @@ impl Store {
 
     /// The room left on the store's disk.
     pub fn free_bytes(&self) -> Result<u64> {
-        sys::free_bytes(self.path()).doing("measure the free space of", self.path())
+        self.with_folders(|| sys::free_bytes(self.path()).doing("measure the free space of", self.path()))
     }
 
     /// Where the blob is or would be.
@@ -123,6 +138,13 @@ impl std::fmt::Debug for Store {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_tuple("Store").field(&self.0.root).finish()
     }
+}
+
+fn create_folders(root: &Path) -> Result<()> {
+    // Tests that run as another user must reach `kept`, and nothing else.
+    fs::create_dir_all(root.join("kept")).doing("create", root)?;
+    let private = ["live", "notes", "partial", "blobs"].map(|name| root.join(name));
+    private.iter().try_for_each(|dir| sys::create_private_dir(dir).doing("create", dir))
 }
 
 /// The paths in one of the store's folders, which someone may have deleted.

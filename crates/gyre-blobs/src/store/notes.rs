@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use crate::{Store, digest_of};
 
 /// Change this with the shape of any note.
-const VERSION: &[u8; 32] = b"gyre notes, version 1           ";
+const VERSION: &[u8; 32] = b"gyre notes, version 2           ";
 
 pub(crate) fn read<T: DeserializeOwned>(path: &Path) -> Option<T> {
     let bytes = fs::read(path).ok()?;
@@ -31,6 +31,19 @@ pub(crate) fn write(path: &Path, note: &impl Serialize) {
     if let Err(error) = written {
         tracing::debug!("cannot write {}: {error}", path.display());
     }
+}
+
+/// What `noted` says of each of `paths`. Both must be sorted.
+pub(crate) fn align<'a, T: Copy>(
+    noted: &[(String, T)],
+    paths: impl Iterator<Item = &'a str>,
+) -> Vec<Option<T>> {
+    let mut noted = noted.iter().peekable();
+    let find = |path: &str| {
+        while noted.next_if(|(noted, _)| **noted < *path).is_some() {}
+        noted.next_if(|(noted, _)| noted == path).map(|(_, value)| *value)
+    };
+    paths.map(find).collect()
 }
 
 impl Store {

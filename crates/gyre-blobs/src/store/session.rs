@@ -125,6 +125,7 @@ impl Store {
     /// ten minutes for the rest. Pins stay.
     pub fn release_holds(&self) -> Result<()> {
         let guard = self.guard()?;
+        *lock(&self.0.last_snapshot) = None;
         self.with_session(|session| {
             session.claims.values_mut().for_each(|claim| claim.held_until = 0);
             session.rewrite(&guard)
@@ -148,6 +149,20 @@ impl Store {
             return Ok(());
         }
         self.hold(&self.guard()?, digest, false, Purpose::Record)
+    }
+
+    /// Carries the claims over to a new folder, if the session's own was deleted.
+    pub(super) fn revive_session(&self) -> Result<()> {
+        let mut session = lock(&self.0.session);
+        let Some(old) = session.as_mut().filter(|session| !session.dir.path().exists()) else {
+            return Ok(());
+        };
+        let mut new = Session::start(&self.path().join("live"))?;
+        for (digest, claim) in &old.claims {
+            new.change(*digest, |new| *new = *claim).doing("write the claims in", new.dir.path())?;
+        }
+        *old = new;
+        Ok(())
     }
 
     pub(super) fn session_dir(&self) -> Result<PathBuf> {

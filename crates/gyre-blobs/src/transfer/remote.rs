@@ -8,7 +8,7 @@ use std::time::Duration;
 use gyre_digest::Digest;
 
 use super::{PackLimits, RESUMABLE};
-use crate::parallel::try_map;
+use crate::parallel::{lock, try_map};
 use crate::store::Purpose;
 use crate::{Error, Result, Store};
 
@@ -90,9 +90,10 @@ impl Store {
     /// [`Error::Missing`] means that `remote` lacks it too.
     pub fn pull(&self, remote: &(impl Remote + ?Sized), tree: Digest) -> Result<u64> {
         let _pin = self.pin(tree)?;
-        let mut moved = self.pull_blobs(remote, &[tree])?;
-        moved += self.fetch(remote, &self.lacking(tree, Purpose::Payload)?)?;
-        Ok(moved)
+        let moved = self.pull_blobs(remote, &[tree])?;
+        let lacking = self.lacking(tree, Purpose::Payload)?;
+        let _turn = (!lacking.is_empty()).then(|| lock(&self.0.pulling[usize::from(tree.0[0])]));
+        Ok(moved + self.fetch(remote, &lacking)?)
     }
 
     /// Like [`Self::pull`], for single blobs such as logs, or the listing of a tree without its files.

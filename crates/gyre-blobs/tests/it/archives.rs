@@ -42,7 +42,11 @@ fn every_kind_of_tar_gives_the_folders_tree() {
     let rig = Rig::new();
     let tree = rig.snapshot("src", &format!("{SAMPLE}; ln a/one hard; touch {}", "long".repeat(50)));
     sh(rig.dir.path(), "tar -cf plain -C src .; tar -czf gzip -C src .; tar --format=pax -cf pax -C src .");
-    for name in ["plain", "gzip", "pax"] {
+    sh(
+        rig.dir.path(),
+        "(head -c 999 plain | gzip; tail -c +1000 plain | gzip; head -c 99 /dev/zero) > padded",
+    );
+    for name in ["plain", "gzip", "pax", "padded"] {
         assert_eq!(rig.store.snapshot_archive(rig.path(name)).unwrap(), tree, "{name}");
     }
     let zstd = zstd::encode_all(fs::File::open(rig.path("plain")).unwrap(), 1).unwrap();

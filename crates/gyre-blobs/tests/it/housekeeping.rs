@@ -83,3 +83,15 @@ fn constant_eviction_never_breaks_a_run() {
         assert!(outcomes.iter().all(Result::is_ok));
     });
 }
+
+#[test]
+fn a_store_that_is_deleted_while_in_use_starts_again() {
+    let rig = Rig::new();
+    let tree = rig.snapshot("src", SAMPLE);
+    let _pin = rig.store.pin(tree).unwrap();
+    std::fs::remove_dir_all(rig.store.path()).unwrap();
+    assert_eq!(rig.snapshot("src", ""), tree);
+    rig.store.release_holds().unwrap();
+    rig.store.evict(0, &Roots::default()).unwrap();
+    assert_eq!(describe(rig.lay_out(tree).path()), describe(&rig.path("src")));
+}

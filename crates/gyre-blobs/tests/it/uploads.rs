@@ -73,3 +73,47 @@ fn a_full_disk_is_the_machines_fault_and_can_be_recovered_from() {
     sh(rig.dir.path(), "umount -l disk");
     outcome.unwrap();
 }
+
+/// Gives a child another boot's name, in a mount namespace of its own. The disk is not really cut off: the
+/// files are damaged under its file system, which leaves their times as a power cut would.
+#[test]
+#[ignore = "needs root, loop devices and mkfs.ext4"]
+fn after_a_restart_unsynced_content_is_not_trusted() {
+    use gyre_blobs::{Error, LayOut, Store};
+    const TEXT: &str = "content that never reached the disk";
+    if let Ok(order) = std::env::var("GYRE_TEST_RESTARTED") {
+        let (tree, store) = order.split_at(64);
+        let store = Store::open(store).unwrap();
+        let blobs = [digest_of(TEXT.as_bytes()), digest_of(b"fine")];
+        assert_eq!(store.missing(&blobs).unwrap(), blobs[..1]);
+        let outcome = store.workspace("").unwrap().lay_out(Some(tree.parse().unwrap()), LayOut::default());
+        assert!(matches!(outcome, Err(Error::Missing(_))));
+        return;
+    }
+    let rig = Rig::new();
+    let src = rig.make("src", &format!("printf '{TEXT}' > lost; printf fine > fine"));
+    let disk =
+        rig.make("disk", "truncate -s 8m ../image; mkfs.ext4 -q -I 256 ../image; mount -o loop ../image .");
+    let stored = std::panic::catch_unwind(|| {
+        let store = Store::open(&disk).unwrap();
+        let tree = store.snapshot_dir(src).unwrap();
+        store.workspace("").unwrap().lay_out(Some(tree), LayOut::default()).unwrap();
+        tree
+    });
+    sh(rig.dir.path(), "umount disk");
+    let mut image = fs::read(rig.path("image")).unwrap();
+    let blocks = image.chunks_mut(1024).filter(|block| block.starts_with(TEXT.as_bytes()));
+    assert_eq!(blocks.map(|block| block.fill(0)).count(), 2);
+    fs::write(rig.path("image"), image).unwrap();
+
+    let script = r#"mount -o loop image disk; echo other > boot; mount --bind boot /proc/sys/kernel/random/boot_id
+        "$0" after_a_restart --ignored"#;
+    let child = std::process::Command::new("unshare")
+        .args(["-m", "sh", "-ec", script])
+        .arg(std::env::current_exe().unwrap())
+        .env("GYRE_TEST_RESTARTED", format!("{}{}", stored.unwrap(), disk.display()))
+        .current_dir(rig.dir.path())
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&child.stdout).contains("ok. 1 passed"), "{child:?}");
+}

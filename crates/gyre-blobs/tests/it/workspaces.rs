@@ -182,3 +182,19 @@ fn a_mount_left_by_a_test_is_detached_and_not_emptied() {
     assert_eq!(describe(workspace.path()), describe(&rig.path("src")));
     assert!(precious.join("file").exists());
 }
+
+#[test]
+fn a_tree_of_many_folders_is_repaired() {
+    let rig = Rig::new();
+    for name in (0..300).map(|n| format!("src/{}/{}{}", n % 7, n / 2, if n % 2 == 0 { "" } else { ".d" })) {
+        fs::create_dir_all(rig.path(&name)).unwrap();
+        fs::write(rig.path(&name).join("f"), name).unwrap();
+    }
+    let tree = rig.snapshot("src", "");
+    let mut workspace = rig.lay_out(tree);
+    let untouched = inode(&workspace.path().join("0/0/f"));
+    sh(workspace.path(), "for d in */*5*; do echo bad > $d/f; touch $d/new; done; rm -r 3");
+    workspace.lay_out(Some(tree), LayOut::default()).unwrap();
+    assert_eq!(describe(workspace.path()), describe(&rig.path("src")));
+    assert_eq!(inode(&workspace.path().join("0/0/f")), untouched);
+}
