@@ -4,6 +4,7 @@ use gyre_core::attempt::Tally;
 use gyre_core::job::{Content, Setup, WorkItem};
 use gyre_core::queue::{Os, Queue};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 use uuid::Uuid;
 
 use crate::attached::Bytes;
@@ -16,7 +17,7 @@ pub const MAX_CLAIM: u32 = 2048;
 /// Unique within an agent's session.
 pub type LeaseId = i64;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct AgentInfo {
     /// Stays the same across restarts.
     pub name: String,
@@ -32,7 +33,7 @@ pub struct AgentInfo {
 }
 
 /// Heartbeat, results and claim in one. It can be repeated safely, and one with a later `sequence` replaces it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Exchange {
     pub agent: AgentInfo,
     /// From 1, and higher in each call.
@@ -73,7 +74,7 @@ pub struct Exchange {
     pub wait_seconds: f64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Condition {
     #[default]
@@ -84,7 +85,7 @@ pub enum Condition {
     Leaving,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Report {
     pub lease: LeaseId,
     pub record: AttemptRecord,
@@ -94,7 +95,7 @@ pub struct Report {
     pub metrics: Vec<Metric>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct LiveLog {
     pub lease: LeaseId,
     pub execution: u32,
@@ -103,7 +104,7 @@ pub struct LiveLog {
 }
 
 /// The farm's answer. It means that the call's reports are stored for good, or were no longer wanted.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Orders {
     /// New leases, and any from an answer that never arrived.
@@ -122,7 +123,7 @@ pub struct Orders {
     pub lease_seconds: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Assignment {
     pub lease: LeaseId,
     pub job: Uuid,
@@ -133,21 +134,21 @@ pub struct Assignment {
 }
 
 /// What an item brings along from its earlier attempts.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Earlier {
     pub tally: Tally,
     /// The encoded ledger of the attempt that this one continues.
     pub ledger: Option<Bytes>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct JobBrief {
     pub id: Uuid,
     pub queue: Queue,
     pub setup: Setup,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 pub struct Upcoming {
     pub job: Uuid,
     pub content: Content,

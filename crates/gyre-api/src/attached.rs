@@ -8,6 +8,7 @@ use gyre_blobs::Store;
 use gyre_core::ledger::Ledger;
 use gyre_digest::Digest;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use utoipa::ToSchema;
 
 use crate::{ErrorKind, Result};
 
@@ -16,7 +17,8 @@ const LEDGER_FORMAT: u8 = 1;
 const MAX_LEDGER_BYTES: u64 = 2 << 30;
 
 /// Bytes, written in JSON as base64.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, ToSchema)]
+#[schema(value_type = String, format = Byte)]
 pub struct Bytes(pub Vec<u8>);
 
 impl Serialize for Bytes {
@@ -31,7 +33,7 @@ impl<'de> Deserialize<'de> for Bytes {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Attached {
     Inline(Bytes),

@@ -6,10 +6,11 @@ use gyre_core::execution::Ending;
 use gyre_core::verdict::{Judgement, Verdict};
 use gyre_digest::Digest;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::attached::Attached;
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct AttemptRecord {
     pub judgement: Judgement,
     /// Spent fetching and laying out payloads.
@@ -49,7 +50,7 @@ impl AttemptRecord {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ExecutionRecord {
     pub ending: Ending,
     pub seconds: f64,
@@ -58,7 +59,7 @@ pub struct ExecutionRecord {
     pub result_files: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Metric {
     pub name: String,
     pub value: f64,
@@ -66,7 +67,7 @@ pub struct Metric {
     pub dimensions: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Attempt {
     /// From 1.
     pub number: u32,

@@ -2,8 +2,9 @@
 
 use gyre_core::queue::Os;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct QueueSettings {
     pub name: String,
     /// Anyone may send jobs to it and read them, with no token.
@@ -11,7 +12,7 @@ pub struct QueueSettings {
     pub open: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct QueueStatus {
     #[serde(flatten)]
     pub settings: QueueSettings,
@@ -28,7 +29,7 @@ pub struct QueueStatus {
     pub backlog_seconds: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentState {
     Ready,
@@ -41,7 +42,7 @@ pub enum AgentState {
     Offline,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct AgentStatus {
     pub name: String,
     pub queue: String,
@@ -56,7 +57,7 @@ pub struct AgentStatus {
     pub seen_at: i64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum AgentAction {
     /// Let it finish what it has, and give it no more.

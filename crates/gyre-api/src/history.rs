@@ -3,12 +3,14 @@
 use gyre_core::ledger::Status;
 use gyre_core::verdict::Verdict;
 use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use crate::attempt::Metric;
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[serde(default)]
+#[into_params(parameter_in = Query)]
 pub struct HistoryFilter {
     /// A test's or item's full name or, if none has it, a part of a test's. For metrics, the metric's name.
     pub name: Option<String>,
@@ -21,7 +23,7 @@ pub struct HistoryFilter {
 }
 
 /// What a test's history is kept under.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct TestKey {
     pub name: String,
     pub project: String,
@@ -30,7 +32,7 @@ pub struct TestKey {
 }
 
 /// When and where something ran.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Occasion {
     pub job: Uuid,
     pub item: String,
@@ -39,7 +41,7 @@ pub struct Occasion {
     pub finished_at: i64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TestRun {
     #[serde(flatten)]
     pub occasion: Occasion,
@@ -47,7 +49,7 @@ pub struct TestRun {
     pub seconds: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct TestHistory {
     #[serde(flatten)]
     pub test: TestKey,
@@ -57,7 +59,7 @@ pub struct TestHistory {
     pub runs: Vec<TestRun>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ItemRun {
     #[serde(flatten)]
     pub occasion: Occasion,
@@ -67,14 +69,14 @@ pub struct ItemRun {
     pub seconds: f64,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct History {
     pub tests: Vec<TestHistory>,
     /// Runs of work items of that name, newest first.
     pub items: Vec<ItemRun>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct FlakyTest {
     #[serde(flatten)]
     pub test: TestKey,
@@ -84,7 +86,7 @@ pub struct FlakyTest {
     pub last: Occasion,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct MetricSample {
     #[serde(flatten)]
     pub metric: Metric,

@@ -5,6 +5,7 @@ use gyre_core::ledger::TestCounts;
 use gyre_core::queue::Queue;
 use gyre_core::verdict::{ItemCounts, Verdict};
 use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use crate::attached::Attached;
@@ -18,7 +19,7 @@ pub const MAX_WAIT_SECONDS: f64 = 60.0;
 
 /// One part of a job. Parts are sent in order, and sending one twice changes nothing.
 /// The job starts when its last part is in.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Submission {
     /// Chosen by the sender.
     pub id: Uuid,
@@ -34,7 +35,7 @@ pub struct Submission {
     pub items: Vec<WorkItem>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct JobStatus {
     pub id: Uuid,
     pub queue: Queue,
@@ -51,8 +52,9 @@ pub struct JobStatus {
 }
 
 /// Holds a request for a job's status open until there is news.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[serde(default)]
+#[into_params(parameter_in = Query)]
 pub struct JobWait {
     /// Answer once the version is past this one. Without it, answer once the job is finished.
     pub after: Option<i64>,
@@ -60,7 +62,7 @@ pub struct JobWait {
 }
 
 /// Why a job's waiting items wait.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Waiting {
     pub reason: String,
     /// Until the next item starts, and until the last does.
@@ -69,8 +71,9 @@ pub struct Waiting {
 }
 
 /// Jobs come newest first.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[serde(default)]
+#[into_params(parameter_in = Query)]
 pub struct JobFilter {
     pub id_prefix: Option<String>,
     pub project: Option<String>,
@@ -83,7 +86,7 @@ pub struct JobFilter {
     pub limit: Option<u32>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ItemState {
     Waiting,
@@ -91,7 +94,7 @@ pub enum ItemState {
     Finished,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ItemStatus {
     /// Its place in the job, from 0, by which requests name it.
     pub index: u32,
@@ -116,8 +119,9 @@ pub struct ItemStatus {
 }
 
 /// Items come in the job's order, except with `finished_after`.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[serde(default)]
+#[into_params(parameter_in = Query)]
 pub struct ItemFilter {
     pub name: Option<String>,
     /// The first index to return, to get the next page.
@@ -131,7 +135,7 @@ pub struct ItemFilter {
     pub limit: Option<u32>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct ItemDetail {
     pub status: ItemStatus,
     pub attempts: Vec<Attempt>,
@@ -157,8 +161,9 @@ impl ItemDetail {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[serde(default)]
+#[into_params(parameter_in = Query)]
 pub struct TestFilter {
     /// Only failed, flaky and quarantined tests.
     pub notable: bool,
@@ -166,26 +171,26 @@ pub struct TestFilter {
 }
 
 /// All that is needed to run an item again. Its payload URLs may hold secrets.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Recipe {
     pub queue: Queue,
     pub setup: Setup,
     pub item: WorkItem,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct FileInfo {
     pub path: String,
     pub size: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Retention {
     /// Finished jobs older than this are removed, with their history and files.
     pub keep_days: f64,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Collected {
     pub jobs: u64,
     pub bytes: u64,

@@ -1,12 +1,13 @@
 //! Reading console logs, stored or live.
 
 use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
 
 use crate::attached::Bytes;
 
 pub const MAX_CHUNK_BYTES: u64 = 4 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 pub struct LogPosition {
     pub attempt: u32,
     pub execution: u32,
@@ -14,8 +15,9 @@ pub struct LogPosition {
 }
 
 /// By default, the start of the last execution of the attempt that is running or that gave the verdict.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, IntoParams)]
 #[serde(default)]
+#[into_params(parameter_in = Query)]
 pub struct LogQuery {
     pub attempt: Option<u32>,
     pub execution: Option<u32>,
@@ -33,7 +35,7 @@ impl LogQuery {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct LogChunk {
     /// Where `bytes` begin. Past the place asked for if a live log has moved on.
     pub at: LogPosition,

@@ -1,12 +1,13 @@
 //! What becomes of an item when one of its attempts ends.
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::job::Policy;
 use crate::verdict::{Judgement, Verdict};
 
 /// An item's earlier attempts, as far as they bear on the next.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Tally {
     pub attempts: u32,
@@ -20,7 +21,7 @@ pub struct Tally {
     pub continues: Option<Continuation>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct Continuation {
     pub attempt: u32,
     /// The whole item is retried, as opposed to the tests that a rule chose.

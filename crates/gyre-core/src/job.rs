@@ -8,6 +8,7 @@ use std::path::PathBuf;
 
 use gyre_digest::Digest;
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::queue::Queue;
 
@@ -31,7 +32,7 @@ pub enum Source {
 }
 
 /// A payload as the farm and its agents know it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Content {
     Tree(Digest),
@@ -47,7 +48,7 @@ impl Content {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Shell {
     Posix,
@@ -84,7 +85,7 @@ impl<P> Job<P> {
 }
 
 /// Where a job comes from. Labels change nothing about how its items run.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Labels {
     /// Keys the history of the job's tests, so it is the same from run to run and from checkout to checkout.
@@ -99,7 +100,7 @@ pub struct Labels {
 }
 
 /// What all of a job's items have in common.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Setup<P = Content> {
     pub shell: Shell,
     /// Merged in this order into the one folder that the job's items share.
@@ -140,7 +141,7 @@ impl<P> Setup<P> {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct SharedPayload<P = Content> {
     pub payload: P,
     /// A relative path with `/` between its parts; empty for the shared folder itself.
@@ -148,7 +149,7 @@ pub struct SharedPayload<P = Content> {
     pub destination: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct Policy {
     pub fail_on_test_failure: bool,
@@ -179,7 +180,7 @@ impl Default for Policy {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct WorkItem<P = Content> {
     /// A label, unique within the job. It never becomes part of a path.
     pub name: String,
@@ -225,7 +226,7 @@ impl<P> WorkItem<P> {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(default)]
 pub struct ItemOptions {
     pub pre_commands: Vec<String>,

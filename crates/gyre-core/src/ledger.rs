@@ -5,12 +5,13 @@ use std::ops::{AddAssign, SubAssign};
 
 use gyre_results::{Detail, Outcome, TestCase};
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::execution::{Ending, Execution};
 use crate::job::ItemOptions;
 use crate::rules::{Decision, Fate};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
     Passed,
@@ -22,7 +23,7 @@ pub enum Status {
 }
 
 /// `flaky` is part of `passed`; the other four add up to `total`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct TestCounts {
     pub total: u64,
     pub passed: u64,
@@ -67,7 +68,7 @@ impl SubAssign for TestCounts {
 }
 
 /// One test across all executions.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Test {
     /// The first time that it ran.
     pub case: TestCase,
@@ -81,7 +82,7 @@ pub struct Test {
     pub may_rerun: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Rerun {
     pub execution: u32,
     pub outcome: Outcome,

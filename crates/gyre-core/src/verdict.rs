@@ -3,13 +3,14 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
 
 use crate::execution::Ending;
 use crate::job::{ItemOptions, Policy};
 use crate::ledger::{Ledger, TestCounts};
 
 /// Ordered so that the verdict of a whole is the greatest of its parts'.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Verdict {
     Passed,
@@ -49,7 +50,7 @@ impl fmt::Display for Verdict {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Judgement {
     pub verdict: Verdict,
     /// The item failed, but the job's policy says that this does not fail the job.
@@ -136,7 +137,7 @@ pub fn judge(
 }
 
 /// A job's items by state. `waiting`, `running` and the five verdicts add up to `total`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ItemCounts {
     pub total: u64,
     pub waiting: u64,
