@@ -12,7 +12,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use gyre_digest::Digest;
-use rustix::fs::{XattrFlags, fsetxattr};
+use rustix::fs::{XattrFlags, fsetxattr, setxattr};
 use rustix::mount::MountFlags;
 
 use super::folder::Folder;
@@ -68,6 +68,9 @@ impl Overlay {
     fn mount(&self, store: &Store, tree: &Tree, how: LayOut) -> Result<()> {
         let [lower, upper, work] = ["lower", "upper", "work"].map(|name| self.slot.dir.join(name));
         let target = self.path();
+        // Root in a container or a user namespace fails here, before any work is done.
+        let privileged = setxattr(&self.slot.dir, "trusted.gyre", b"", XattrFlags::empty());
+        privileged.map_err(io::Error::from).doing("mark", &self.slot.dir)?;
         discard(&self.slot).doing("clear", &self.slot.dir)?;
         Folder::new(&upper)?.clear(how.access)?;
         for dir in [&work, &target] {
@@ -114,7 +117,6 @@ impl Drop for Overlay {
     }
 }
 
-/// Setting these attributes needs real privilege, so root in a user namespace fails here.
 fn redirect(_: &Store, file: &mut File, path: &Path, digest: Digest, size: u64) -> Result<()> {
     if size == 0 {
         return Ok(());

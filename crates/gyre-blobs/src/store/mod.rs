@@ -21,7 +21,6 @@ mod usage;
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
@@ -60,7 +59,8 @@ pub struct Store(pub(crate) Arc<Shared>);
 pub(crate) struct Shared {
     root: PathBuf,
     pub options: Options,
-    pub overlay_failed: AtomicBool,
+    #[cfg(target_os = "linux")]
+    pub overlay_failed: std::sync::atomic::AtomicBool,
     /// Where a sender saw the content that it did not copy.
     pub originals: Mutex<HashMap<Digest, (PathBuf, u64)>>,
     /// The tree whose files were checked last, and when.
@@ -93,7 +93,8 @@ impl Store {
             usage: usage::Usage::new(root.join("usage")),
             root,
             options,
-            overlay_failed: AtomicBool::new(false),
+            #[cfg(target_os = "linux")]
+            overlay_failed: false.into(),
             originals: Mutex::default(),
             last_snapshot: Mutex::default(),
             pulling: [const { Mutex::new(()) }; 256],

@@ -1,5 +1,6 @@
 //! Reading packs. Nothing in one is trusted.
 
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Write};
 use std::path::PathBuf;
 
@@ -101,13 +102,24 @@ impl Store {
         }
         let (lock, mut incoming) = self.landing(digest, size)?;
         let mut hasher = blake3::Hasher::new();
-        let earlier = (&incoming.file).take(offset);
-        if copy_hashed(earlier, &mut hasher, Error::io("read", &incoming.path), |_| Ok(()))?.1 != offset {
-            return Err(Error::Transfer(io::Error::other(format!(
-                "the start of {digest} is no longer here"
-            ))));
+        let mut write = |chunk: &[u8]| (&incoming.file).write_all(chunk).doing("write", &incoming.path);
+        let partial = self.partial_path(digest);
+        if offset > 0 {
+            let (hasher, unreadable) = (&mut hasher, Error::io("read", &partial));
+            // The lock may be held by the receiver of a connection that has yet to time out.
+            let earlier = match lock {
+                Some(_) => copy_hashed((&incoming.file).take(offset), hasher, unreadable, |_| Ok(())),
+                None => File::open(&partial)
+                    .map_err(Error::Transfer)
+                    .and_then(|file| copy_hashed(file.take(offset), hasher, unreadable, &mut write)),
+            };
+            if !matches!(earlier, Ok((_, length)) if length == offset) {
+                let _ = fs::remove_file(&partial);
+                return Err(Error::Transfer(io::Error::other(format!(
+                    "the start of {digest} is no longer here"
+                ))));
+            }
         }
-        let write = |chunk: &[u8]| incoming.file.write_all(chunk).doing("write", &incoming.path);
         let received = copy_hashed(from, &mut hasher, Error::Transfer, write);
         if matches!(received, Err(Error::Transfer(_)))
             || received.as_ref().is_ok_and(|(_, length)| *length < size)
@@ -115,17 +127,18 @@ impl Store {
             incoming.path.disable_cleanup(lock.is_some());
             return received.and(Err(Error::Transfer(ErrorKind::UnexpectedEof.into())));
         }
-        match received?.0 == digest {
-            true => {
-                if lock.is_some() {
-                    incoming.file.set_len(size).doing("write", &incoming.path)?;
-                }
-                self.publish(incoming, digest, size, purpose)
+        if received?.0 == digest {
+            if lock.is_some() {
+                incoming.file.set_len(size).doing("write", &incoming.path)?;
             }
-            // The earlier part may be the bad one. It is gone now, so another try can succeed.
-            false if offset > 0 => Err(Error::Transfer(io::Error::other(wrong().to_string()))),
-            false => Err(wrong()),
+            return self.publish(incoming, digest, size, purpose);
         }
+        if offset == 0 {
+            return Err(wrong());
+        }
+        // The earlier part may be the bad one. Without it, another try can succeed.
+        let _ = fs::remove_file(&partial);
+        Err(Error::Transfer(io::Error::other(wrong())))
     }
 
     /// The file to receive into. With a lock, it is the one that outlives a cut transfer.

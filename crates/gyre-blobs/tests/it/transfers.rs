@@ -115,3 +115,19 @@ proptest! {
         prop_assert_eq!(to.used_bytes().unwrap(), 0);
     }
 }
+
+#[test]
+fn resuming_survives_a_stuck_receiver_and_a_corrupt_start() {
+    let from = Rig::new();
+    let blob = from.store.put_bytes(&noise(0, 17 << 20)).unwrap();
+    for stuck in [true, false] {
+        let to = Rig::new();
+        assert!(to.store.read_pack(from.store.pack(&[blob]).take(9 << 20), PackLimits::default()).is_err());
+        let partial =
+            fs::File::options().write(true).open(to.path(&format!("store/partial/{blob}"))).unwrap();
+        if stuck { partial.lock() } else { io::Write::write_all(&mut &partial, b"corrupt") }.unwrap();
+        let sent = from.store.push(&Link(&to.store, u64::MAX), &[], &[blob]).unwrap();
+        assert_eq!(sent < 10 << 20, stuck);
+        assert_eq!(to.store.read_blob(blob).unwrap().len(), 17 << 20);
+    }
+}

@@ -117,3 +117,13 @@ fn after_a_restart_unsynced_content_is_not_trusted() {
         .unwrap();
     assert!(String::from_utf8_lossy(&child.stdout).contains("ok. 1 passed"), "{child:?}");
 }
+
+#[test]
+fn what_cannot_be_read_is_listed() {
+    let rig = Rig::new();
+    let up = rig.make("up", "mkdir dir ro; echo 1 > file; echo 2 > ro/f; chmod 0 dir file; chmod 555 ro");
+    let is_root = fs::read(up.join("file")).is_ok();
+    let (tree, dropped) = rig.store.take_dirs(&[("", &up)], TakeLimits::default()).unwrap();
+    assert_eq!((rig.paths(tree).len(), dropped.len()), if is_root { (4, 0) } else { (2, 2) });
+    assert_eq!(rig.read(tree, "ro/f"), "2\n");
+}
