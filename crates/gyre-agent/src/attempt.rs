@@ -175,7 +175,9 @@ impl Attempt<'_> {
             }
         };
         let ending = executor::ending(exit.ending, task);
-        let files = finder.find(folders, &site.store, item.options().read_payload_results && number == 1)?;
+        let mut files =
+            finder.find(folders, &site.store, item.options().read_payload_results && number == 1)?;
+        let (cases, problems) = finder.read(&mut files);
         let result_files =
             files.iter().take(MAX_LISTED).map(|file| file.name.display().to_string()).collect();
         let seconds = rounded(exit.elapsed);
@@ -204,7 +206,6 @@ impl Attempt<'_> {
             folders.mail.clear()?;
         }
 
-        let (cases, problems) = finder.read(&files);
         let execution = Execution { ending: ending.clone(), cases, problems: problems.clone() };
         self.ledger.record(execution, item.options(), &|case| shared.rules.decide(case, &item.name));
         Ok((ending, problems, files))

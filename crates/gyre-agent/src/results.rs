@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use gyre_blobs::Store;
 use gyre_core::job::ItemOptions;
-use gyre_results::TestCase;
+use gyre_results::{DefectKind, Report, TestCase};
 
 use crate::calls::open_plain_file;
 use crate::fault::Fault;
@@ -49,9 +49,20 @@ impl Finder {
         Ok(Self { globs: globs.map(|globs| globs.build()).transpose().map_err(wrong)?, follows_links })
     }
 
+    fn is_named(&self, name: &Path) -> bool {
+        self.globs.as_ref().is_some_and(|globs| globs.is_match(name))
+    }
+
     fn wants(&self, name: &Path) -> bool {
-        name.file_name().is_some_and(|file| gyre_results::is_result_name(&file.to_string_lossy()))
-            || self.globs.as_ref().is_some_and(|globs| globs.is_match(name))
+        gyre_results::is_result_name(&name.file_name().unwrap_or_default().to_string_lossy())
+            || self.is_named(name)
+    }
+
+    /// Well-formed XML of another kind, under a name that only resembles a result file's.
+    fn is_other_data(&self, name: &Path, report: &Report) -> bool {
+        report.defect.as_ref().is_some_and(|defect| defect.kind == DefectKind::NotResults)
+            && gyre_results::is_doubtful_name(&name.to_string_lossy())
+            && !self.is_named(name)
     }
 
     /// `with_payload` counts the files that came with the payload too.
@@ -85,11 +96,13 @@ impl Finder {
     }
 
     /// The tests and problems in `files`. A link to one of them, or an uploaded copy of one, adds nothing.
-    pub fn read(&self, files: &[ResultFile]) -> (Vec<TestCase>, Vec<String>) {
+    /// Files that turn out not to be results are taken off the list.
+    pub fn read(&self, files: &mut Vec<ResultFile>) -> (Vec<TestCase>, Vec<String>) {
         let (mut cases, mut problems) = (Vec::new(), Vec::new());
         let mut seen = HashSet::new();
         let mut originals: Vec<&Path> = Vec::new();
-        for file in files {
+        let mut other_data = Vec::new();
+        for file in &*files {
             let path = if self.follows_links { fs::canonicalize(&file.path).ok() } else { None }
                 .unwrap_or(file.path.clone());
             if !seen.insert(path.clone()) {
@@ -105,6 +118,7 @@ impl Finder {
             }
             let name = file.name.display();
             match open_plain_file(&path).map(gyre_results::read) {
+                Ok(report) if self.is_other_data(&file.name, &report) => other_data.push(file.path.clone()),
                 Ok(mut report) => {
                     cases.append(&mut report.cases);
                     problems.extend(report.defect.map(|defect| format!("{name}: {defect}")));
@@ -113,6 +127,7 @@ impl Finder {
                 Err(error) => problems.push(format!("{name}: cannot be read: {error}")),
             }
         }
+        files.retain(|file| !other_data.contains(&file.path));
         if problems.len() > MAX_PROBLEMS {
             let more = problems.len() - MAX_PROBLEMS;
             problems.splice(MAX_PROBLEMS.., [format!("{more} more problems in result files")]);

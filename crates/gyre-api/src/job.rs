@@ -1,5 +1,6 @@
 //! Sending jobs and reading their state.
 
+use gyre_blobs::{Digest, Tree};
 use gyre_core::job::{Labels, Setup, WorkItem};
 use gyre_core::ledger::TestCounts;
 use gyre_core::queue::Queue;
@@ -9,7 +10,7 @@ use utoipa::{IntoParams, ToSchema};
 use uuid::Uuid;
 
 use crate::attached::Attached;
-use crate::attempt::Attempt;
+use crate::attempt::{AGENT_LOG_NAME, Attempt, agent_log};
 use crate::log::LogPosition;
 
 pub const MAX_ITEMS_PER_PART: usize = 5000;
@@ -148,6 +149,25 @@ impl ItemDetail {
     pub fn main_attempt(&self) -> Option<&Attempt> {
         let deciding = self.attempts.iter().find(|attempt| Some(attempt.number) == self.deciding_attempt);
         deciding.or(self.attempts.last())
+    }
+
+    /// The tree of what the main attempt uploaded.
+    pub fn uploads(&self) -> Option<Digest> {
+        self.main_attempt()?.record.files
+    }
+
+    /// The files in [`Self::uploads`], and the logs of all attempts. An upload hides a log of the same name.
+    pub fn files(&self, uploads: Option<&Tree>) -> Vec<FileInfo> {
+        let uploaded =
+            uploads.into_iter().flat_map(Tree::files).map(|(path, _, size)| (path.to_owned(), size));
+        let consoles = self.consoles().map(|(path, _, log)| (path, log.size()));
+        let agent_log = self
+            .attempts
+            .first()
+            .map(|_| (AGENT_LOG_NAME.to_owned(), agent_log(&self.attempts).len() as u64));
+        let logs =
+            consoles.chain(agent_log).filter(|(path, _)| uploads.is_none_or(|tree| tree.get(path).is_none()));
+        uploaded.chain(logs).map(|(path, size)| FileInfo { path, size }).collect()
     }
 
     /// Every execution's console log: its name among the item's files, and where it begins.

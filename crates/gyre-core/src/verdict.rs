@@ -136,6 +136,11 @@ pub fn judge(
     Judgement { verdict, tolerated, reason: reasons.join("; "), exit_code: ending.exit_code(), tests }
 }
 
+/// The verdict of result files alone, with no command to judge.
+pub fn of_results(failed_tests: u64, problems: &[String]) -> Verdict {
+    if failed_tests == 0 && problems.is_empty() { Verdict::Passed } else { Verdict::Failed }
+}
+
 /// A job's items by state. `waiting`, `running` and the five verdicts add up to `total`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
 pub struct ItemCounts {

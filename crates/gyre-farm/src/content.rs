@@ -35,30 +35,14 @@ impl Farm {
     /// What the item's main attempt uploaded, and the logs of all its attempts.
     pub fn files(&self, job: Uuid, index: u32) -> Result<Vec<FileInfo>> {
         let detail = self.with_item(job, index, status::item_detail)?;
-        let mut files = Vec::new();
-        if let Some(tree) = detail.main_attempt().and_then(|attempt| attempt.record.files) {
-            files.extend(
-                self.store
-                    .tree(tree)?
-                    .files()
-                    .map(|(path, _, size)| FileInfo { path: path.to_owned(), size }),
-            );
-        }
-        let consoles = detail.consoles().map(|(path, _, log)| FileInfo { path, size: log.size() });
-        let agent_log = (!detail.attempts.is_empty()).then(|| FileInfo {
-            path: AGENT_LOG_NAME.to_owned(),
-            size: agent_log(&detail.attempts).len() as u64,
-        });
-        let logs: Vec<_> =
-            consoles.chain(agent_log).filter(|log| files.iter().all(|file| file.path != log.path)).collect();
-        files.extend(logs);
-        Ok(files)
+        let uploads = detail.uploads().map(|tree| self.store.tree(tree)).transpose()?;
+        Ok(detail.files(uploads.as_deref()))
     }
 
     /// One of [`Self::files`].
     pub fn open_file(&self, job: Uuid, index: u32, path: &str) -> Result<Box<dyn ReadSeek>> {
         let detail = self.with_item(job, index, status::item_detail)?;
-        if let Some(tree) = detail.main_attempt().and_then(|attempt| attempt.record.files)
+        if let Some(tree) = detail.uploads()
             && let Some((digest, _)) = self.store.tree(tree)?.get(path).and_then(|entry| entry.file())
         {
             return Ok(Box::new(self.store.open_blob(digest)?));

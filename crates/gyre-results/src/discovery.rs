@@ -19,6 +19,12 @@ const ENDINGS: &[&str] = &[
 ];
 const XML_BEGINNINGS: &[&str] = &["test-", "junit-", "junit_", "junit."];
 
+/// Whether the name is also one that a test might give its own data, as `test-input.xml` is.
+pub fn is_doubtful_name(file_name: &str) -> bool {
+    let name = file_name.to_ascii_lowercase();
+    !ENDINGS.iter().any(|ending| name.ends_with(ending))
+}
+
 /// Whether a file's name, without its folder, is one that test runners give their results. Case is ignored.
 pub fn is_result_name(file_name: &str) -> bool {
     let name = file_name.to_ascii_lowercase();

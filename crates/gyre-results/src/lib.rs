@@ -9,7 +9,7 @@ mod write;
 mod xml;
 
 pub use case::{Detail, Outcome, TestCase};
-pub use discovery::is_result_name;
+pub use discovery::{is_doubtful_name, is_result_name};
 pub use read::{read, read_file, stream};
 pub use report::{Counts, Defect, DefectKind, Format, Report, Summary};
 pub use write::{JunitWriter, Mark, Suite, write};

@@ -1,0 +1,86 @@
+//! The subcommands.
+
+mod eval;
+mod files;
+mod history;
+mod item;
+mod jobs;
+mod logs;
+mod metrics;
+mod plan;
+mod repro;
+mod results;
+mod run;
+
+use crate::failure::Result;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Plan a spec's jobs, run them and report
+    Run(run::Run),
+    /// Print the jobs that a spec makes, and send nothing
+    Plan(plan::Plan),
+    /// Print the items or properties of an MSBuild project
+    Eval(eval::Eval),
+    /// List jobs, newest first
+    Jobs(jobs::List),
+    /// Report on a job or one of its items as it stands
+    Show(jobs::Show),
+    /// Wait for jobs to finish, and report
+    Wait(jobs::Wait),
+    /// Print an item's console log
+    Logs(logs::Logs),
+    /// Save an item's uploaded files, dumps and logs
+    Files(files::Files),
+    /// Cancel jobs
+    Cancel(jobs::Cancel),
+    /// Run again the items of a job that did not pass
+    Retry(jobs::Retry),
+    /// Lay out an item on this machine, and run it or open a shell there
+    Repro(repro::Repro),
+    /// Read or convert test result files
+    Results(results::Results),
+    /// Show how a test or an item has fared across jobs
+    History(history::History),
+    /// Rank the tests that pass on rerun
+    Flaky(history::Flaky),
+    /// List or export the metrics that items have sent
+    Metrics(metrics::Metrics),
+    /// Remove old jobs, and the files that only they needed
+    Gc(jobs::Collect),
+    /// From inside a work item: ask for a retry or a reboot, or send a metric
+    #[command(subcommand)]
+    Item(item::Item),
+}
+
+impl Command {
+    pub fn run(self, json: bool) -> Result {
+        match self {
+            Self::Run(command) => command.run(json),
+            Self::Plan(command) => command.run(json),
+            Self::Eval(command) => command.run(),
+            Self::Jobs(command) => command.run(json),
+            Self::Show(command) => command.run(json),
+            Self::Wait(command) => command.run(json),
+            Self::Logs(command) => command.run(json),
+            Self::Files(command) => command.run(json),
+            Self::Cancel(command) => command.run(json),
+            Self::Retry(command) => command.run(json),
+            Self::Repro(command) => command.run(json),
+            Self::Results(command) => command.run(json),
+            Self::History(command) => command.run(json),
+            Self::Flaky(command) => command.run(json),
+            Self::Metrics(command) => command.run(json),
+            Self::Gc(command) => command.run(json),
+            Self::Item(command) => command.run(),
+        }
+    }
+}
+
+/// Parses `NAME=VALUE`.
+fn assignment(text: &str) -> std::result::Result<(String, String), String> {
+    match text.split_once('=') {
+        Some((name, value)) if !name.trim().is_empty() => Ok((name.trim().to_owned(), value.to_owned())),
+        _ => Err("the form is NAME=VALUE".to_owned()),
+    }
+}

@@ -1,0 +1,31 @@
+//! The `gyre` program.
+
+mod commands;
+mod connection;
+mod failure;
+mod follow;
+mod home;
+mod interrupt;
+mod lookup;
+mod output;
+mod session;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(name = "gyre", version, about, after_help = failure::EXIT_CODES)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+    /// Print only JSON on stdout
+    #[arg(long, global = true, display_order = 100)]
+    json: bool,
+}
+
+fn main() -> ExitCode {
+    gyre_process::warden_entry();
+    let Cli { command, json } = Cli::parse();
+    ExitCode::from(command.run(json).unwrap_or_else(|failure| failure.report(json)) as u8)
+}

@@ -1,0 +1,6 @@
+//! The `gyre` program, as its users meet it.
+
+#![cfg(unix)]
+
+mod running;
+mod support;
