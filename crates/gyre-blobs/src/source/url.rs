@@ -101,8 +101,10 @@ impl Store {
 
 impl Fetch<'_> {
     fn attempt(&self, time_left: Duration) -> Result<Download> {
+        let provider = std::sync::Arc::new(rustls::crypto::ring::default_provider());
+        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
         let config = ureq::Agent::config_builder()
-            .tls_config(TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build())
+            .tls_config(tls.unversioned_rustls_crypto_provider(provider).build())
             .user_agent(concat!("gyre/", env!("CARGO_PKG_VERSION")))
             .timeout_global(Some(time_left))
             .timeout_connect(Some(Duration::from_secs(30)))
