@@ -90,11 +90,12 @@ impl Engine {
     /// Evaluates a project file. The values of `globals` are escaped text, as on MSBuild's command line.
     pub fn evaluate(&mut self, path: &Path, globals: &[(String, String)]) -> Result<Project> {
         let absolute = std::path::absolute(path).map_err(|error| Error::io("find", path, error))?;
-        let mut table = Globals::new();
-        for (name, value) in globals {
-            set_global(&mut table, name, &crate::escape::mark_typed_pairs(value))?;
-        }
-        evaluate::evaluate(self, &paths::full_path(&absolute, ""), table)
+        evaluate::evaluate(self, &paths::full_path(&absolute, ""), table(globals)?)
+    }
+
+    /// A project at `path` whose file is not read, for a caller that has its properties and items from elsewhere.
+    pub fn blank(&self, path: &Path, globals: &[(String, String)]) -> Result<Project> {
+        Ok(Project::blank(Location::start_of(path), table(globals)?, self.inherited.clone()))
     }
 
     /// Whether a project that an `MSBuild` task started has paused.
@@ -158,6 +159,14 @@ impl Engine {
         }
         element.children.iter().for_each(|child| self.warn_of_shell_substitutions(child));
     }
+}
+
+fn table(globals: &[(String, String)]) -> Result<Globals> {
+    let mut table = Globals::new();
+    for (name, value) in globals {
+        set_global(&mut table, name, &crate::escape::mark_typed_pairs(value))?;
+    }
+    Ok(table)
 }
 
 pub(crate) fn set_global(globals: &mut Globals, name: &str, escaped: &str) -> Result<()> {

@@ -47,7 +47,14 @@ pub(crate) struct Metadata(Arc<[Entry]>);
 
 impl Metadata {
     fn entry(&self, name: &str) -> Option<&Entry> {
-        self.0.iter().find(|entry| same(&entry.name, name))
+        self.0.iter().filter(|entry| same(&entry.name, name)).min_by_key(|entry| entry.is_default)
+    }
+
+    /// Leaves out the defaults that lie hidden beneath an item's own values.
+    fn visible(&self) -> impl Iterator<Item = &Entry> {
+        self.0
+            .iter()
+            .filter(|entry| !entry.is_default || self.entry(&entry.name).is_some_and(|top| top.is_default))
     }
 
     pub fn get(&self, name: &str) -> Option<&Arc<str>> {
@@ -55,7 +62,8 @@ impl Metadata {
     }
 
     fn put(&mut self, entry: Entry) {
-        match self.0.iter().position(|old| same(&old.name, &entry.name)) {
+        match self.0.iter().position(|old| old.is_default == entry.is_default && same(&old.name, &entry.name))
+        {
             Some(index) => Arc::make_mut(&mut self.0)[index] = entry,
             None => self.0 = self.0.iter().cloned().chain([entry]).collect(),
         }
@@ -93,7 +101,8 @@ impl Metadata {
 
     /// Equal for two sets with the same names and values.
     pub fn fingerprint(&self) -> Vec<(String, Arc<str>)> {
-        let mut all: Vec<_> = self.0.iter().map(|e| (e.name.to_ascii_lowercase(), e.value.clone())).collect();
+        let mut all: Vec<_> =
+            self.visible().map(|e| (e.name.to_ascii_lowercase(), e.value.clone())).collect();
         all.sort();
         all
     }
@@ -111,7 +120,7 @@ pub struct Item {
 }
 
 impl Item {
-    pub(crate) fn from_escaped(identity: impl Into<Arc<str>>, location: &Location) -> Self {
+    pub fn from_escaped(identity: impl Into<Arc<str>>, location: &Location) -> Self {
         let (identity, location) = (identity.into(), location.clone());
         Self { identity, metadata: Metadata::default(), glob: None, id: 0, location }
     }
@@ -125,8 +134,12 @@ impl Item {
         Self { identity: escape(identity).into(), ..self.clone() }
     }
 
-    pub fn with(mut self, name: &str, value: &str) -> Self {
-        self.metadata.set(name.into(), escape(value).into());
+    pub fn with(self, name: &str, value: &str) -> Self {
+        self.with_escaped(name, &escape(value))
+    }
+
+    pub fn with_escaped(mut self, name: &str, escaped: &str) -> Self {
+        self.metadata.set(name.into(), escaped.into());
         self
     }
 
@@ -136,7 +149,7 @@ impl Item {
 
     /// The names of the metadata that was set, which leaves out the well-known.
     pub fn metadata_names(&self) -> impl Iterator<Item = &str> {
-        self.metadata.0.iter().map(|entry| &*entry.name)
+        self.metadata.visible().map(|entry| &*entry.name)
     }
 
     /// Any metadata, or empty text. `base` is the project's folder.

@@ -61,6 +61,29 @@ pub struct Project {
 }
 
 impl Project {
+    /// A project with nothing in it yet but its global and inherited properties.
+    pub(crate) fn blank(location: Location, globals: Globals, inherited: Arc<NameMap<Arc<str>>>) -> Self {
+        let mut state = State::default();
+        for (name, value) in &globals {
+            state.properties.insert(name, Property { value: value.as_str().into(), location: None });
+        }
+        Self {
+            directory: location.file().parent().unwrap_or(location.file()).to_owned(),
+            location,
+            globals,
+            inherited,
+            state,
+            definitions: NameMap::default(),
+            targets: NameMap::default(),
+            before_hooks: NameMap::default(),
+            after_hooks: NameMap::default(),
+            initial_targets: Vec::new(),
+            default_targets: Vec::new(),
+            compiled_tasks: NameMap::default(),
+            progress: Progress::default(),
+        }
+    }
+
     pub fn path(&self) -> &Path {
         self.location.file()
     }
@@ -91,8 +114,20 @@ impl Project {
         set_at.filter(|location| !location.is_in_sdk()).unwrap_or(&self.location)
     }
 
-    pub fn set_property(&mut self, name: &str, value: &str) {
-        self.state.properties.insert(name, Property { value: escape(value).into(), location: None });
+    pub fn set_escaped_property(&mut self, name: &str, escaped: &str) {
+        self.state.properties.insert(name, Property { value: escaped.into(), location: None });
+    }
+
+    /// The global properties, with names in lower case.
+    pub fn escaped_globals(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.globals.iter().map(|(name, value)| (&**name, &**value))
+    }
+
+    /// Where the targets are that come from a file and name `target` in `AfterTargets`.
+    pub fn own_hooks_after(&self, target: &str) -> impl Iterator<Item = &Location> {
+        let hooks =
+            self.after_hooks.get(target).into_iter().flatten().filter_map(|hook| self.targets.get(hook));
+        hooks.map(|hook| &hook.location).filter(|location| !location.is_in_sdk())
     }
 
     pub fn items(&self, item_type: &str) -> &[Item] {

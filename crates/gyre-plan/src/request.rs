@@ -17,6 +17,8 @@ pub struct Request {
     pub queues: Vec<Queue>,
     /// A spec that selects no work is not an error.
     pub allow_empty: bool,
+    /// Real MSBuild reads a Helix project, in place of the built-in evaluator.
+    pub msbuild: bool,
 }
 
 #[derive(Debug, Default)]

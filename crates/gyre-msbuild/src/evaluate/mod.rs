@@ -19,26 +19,11 @@ const MAX_IMPORT_DEPTH: usize = 100;
 
 pub(crate) fn evaluate(engine: &mut Engine, path: &Path, globals: Globals) -> Result<Project> {
     let root = engine.document(path)?;
-    let mut project = Project {
-        location: root.location.clone(),
-        directory: path.parent().unwrap_or(path).to_owned(),
-        globals,
-        inherited: engine.inherited.clone(),
-        state: Default::default(),
-        definitions: Default::default(),
-        targets: Default::default(),
-        before_hooks: Default::default(),
-        after_hooks: Default::default(),
-        initial_targets: Vec::new(),
-        default_targets: Vec::new(),
-        compiled_tasks: Default::default(),
-        progress: Default::default(),
-    };
     let mut fixed = NameMap::default();
-    for (name, value) in &project.globals {
-        project.state.properties.insert(name, Property { value: value.as_str().into(), location: None });
+    for name in globals.keys() {
         fixed.insert(name, ());
     }
+    let project = Project::blank(root.location.clone(), globals, engine.inherited.clone());
     let mut pass =
         PropertyPass { engine, project, fixed, imported: HashSet::new(), depth: 0, later: Vec::new() };
     pass.file(&root)?;

@@ -53,7 +53,8 @@ const GRAMMAR: &[(&str, &[&str])] = &[
         "spec",
         &["{word}", "{word};{word};{word}", "$({property});{word}", "{list}", "{list};{word}", "d/**/*.txt"],
     ),
-    ("pattern", &["{word}", "@({type})", "*.cs", "{word};{word}"]),
+    // MSBuild applies an `Update` of a plain name and an escaped one to items that are added after it.
+    ("pattern", &["{word}", "@({type})", "*.cs", "x;two.cs;7", "Y;d/a.txt"]),
     (
         "if",
         &[

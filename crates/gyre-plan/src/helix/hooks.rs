@@ -1,12 +1,12 @@
 //! The targets of a project that run after its jobs are sent, and after they finish.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
 
 use gyre_core::job::{Job, Source};
 use gyre_msbuild::{Engine, Item, Project};
 
+use super::real_msbuild::Waiting;
 use super::take_log;
 use crate::PlanError;
 
@@ -46,17 +46,16 @@ pub struct Hooks {
     waiting: Vec<(Project, Range<usize>)>,
     /// The first job that no outer build has claimed.
     unclaimed: usize,
+    msbuild: Option<Waiting>,
 }
 
 impl Hooks {
     pub(super) fn new(engine: Engine) -> Self {
-        Self { engine, jobs: Vec::new(), waiting: Vec::new(), unclaimed: 0 }
+        Self { engine, jobs: Vec::new(), waiting: Vec::new(), unclaimed: 0, msbuild: None }
     }
 
     pub(super) fn add_job(&mut self, build: Project, job: &Job<Source>) {
-        let sent = Item::new("", build.location())
-            .with("WorkItemCount", &job.items.len().to_string())
-            .with("HelixTargetQueue", job.queue.as_str());
+        let sent = sent_job(build.location(), job);
         self.jobs.push(PlannedJob {
             sent,
             id: None,
@@ -72,8 +71,15 @@ impl Hooks {
         }
     }
 
+    pub(super) fn waiting_in(self, msbuild: Option<Waiting>) -> Self {
+        Self { msbuild, ..self }
+    }
+
     pub(super) fn if_needed(self) -> Option<Self> {
-        (!self.waiting.is_empty() || self.jobs.iter().any(|job| job.build.is_some())).then_some(self)
+        (self.msbuild.is_some()
+            || !self.waiting.is_empty()
+            || self.jobs.iter().any(|job| job.build.is_some()))
+        .then_some(self)
     }
 
     /// Runs the hooks that see `HelixJobId`. `ids` follows the plan's jobs, with `None` for one that was not sent.
@@ -81,29 +87,62 @@ impl Hooks {
         for (job, id) in self.jobs.iter_mut().zip(ids) {
             job.id.clone_from(id);
             if let (Some(mut build), Some(id)) = (job.build.take(), id) {
-                build.set_property("HelixJobId", id);
+                build.set_escaped_property("HelixJobId", &gyre_msbuild::escape(id));
                 build.add_items("SentJob", vec![job.sent.named(id)])?;
                 self.engine.resume(&mut build)?;
             }
         }
-        Ok(take_log(&mut self.engine, "sending"))
+        self.output("sending")
     }
 
     /// Runs the hooks that see `SentJob` and `CompletedWorkItem`. Without a wait, call it with no items.
     pub fn after_completion(mut self, items: &[CompletedItem]) -> Result<HookOutput, PlanError> {
-        for (mut build, jobs) in self.waiting {
-            let sent =
-                jobs.filter_map(|job| Some((job, self.jobs[job].sent.named(self.jobs[job].id.as_ref()?))));
-            let sent: Vec<_> = sent.collect();
-            let by_position: HashMap<_, _> = sent.iter().cloned().collect();
-            let completed =
-                items.iter().filter_map(|item| Some(completed(item, by_position.get(&item.job)?)));
-            build.add_items("CompletedWorkItem", completed.collect())?;
-            build.add_items("SentJob", sent.into_iter().map(|(_, job)| job).collect())?;
+        if let Some(msbuild) = self.msbuild.take() {
+            return msbuild.finish(&self.outcome(0..self.jobs.len(), items));
+        }
+        for (mut build, jobs) in std::mem::take(&mut self.waiting) {
+            for (item_type, items) in self.outcome(jobs, items) {
+                build.add_items(item_type, items)?;
+            }
             self.engine.resume(&mut build)?;
         }
-        Ok(take_log(&mut self.engine, "finishing"))
+        self.output("finishing")
     }
+
+    fn output(&mut self, activity: &str) -> Result<HookOutput, PlanError> {
+        if self.engine.has_paused() { Err(too_late()) } else { Ok(take_log(&mut self.engine, activity)) }
+    }
+
+    fn outcome(&self, jobs: Range<usize>, items: &[CompletedItem]) -> Outcome {
+        let sent = |job: &PlannedJob| Some(job.sent.named(job.id.as_ref()?));
+        let sent = self
+            .jobs
+            .iter()
+            .enumerate()
+            .map(|(position, job)| sent(job).filter(|_| jobs.contains(&position)));
+        outcome(sent.collect(), items)
+    }
+}
+
+pub(super) fn too_late() -> PlanError {
+    PlanError::new("a target that runs after the jobs were sent describes more jobs, which were not run")
+        .help("describe all jobs before CoreTest ends, or run the projects one after the other")
+}
+
+/// The items that a build gets back, by type.
+pub(super) type Outcome = Vec<(&'static str, Vec<Item>)>;
+
+/// `sent` has each job's `SentJob` item, or `None` for a job that is not this build's or was not sent.
+pub(super) fn outcome(sent: Vec<Option<Item>>, items: &[CompletedItem]) -> Outcome {
+    let completed = items.iter().filter_map(|item| Some(completed(item, sent.get(item.job)?.as_ref()?)));
+    vec![("CompletedWorkItem", completed.collect()), ("SentJob", sent.into_iter().flatten().collect())]
+}
+
+/// A job's `SentJob` item, yet to be named.
+pub(super) fn sent_job(location: &gyre_msbuild::Location, job: &Job<Source>) -> Item {
+    Item::new("", location)
+        .with("WorkItemCount", &job.items.len().to_string())
+        .with("HelixTargetQueue", job.queue.as_str())
 }
 
 fn completed(item: &CompletedItem, job: &Item) -> Item {

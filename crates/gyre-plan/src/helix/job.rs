@@ -1,31 +1,49 @@
 //! The job that one inner build describes.
 
-use gyre_core::job::{Job, Policy, Setup, Shell, Source};
+use std::path::PathBuf;
+
+use gyre_core::job::{Job, Policy, Setup, SharedPayload, Shell, Source};
 use gyre_core::queue::Queue;
 use gyre_msbuild::{Project, full_path};
 
+use super::dotnet_cli::Packages;
 use super::labels::labels;
 use super::read::{Metadata, Read, items, place};
+use super::test_projects::TestProjects;
 use super::work_item::{job_commands, work_item};
-use crate::PlanError;
 use crate::check::{JobBuilder, is_url};
+use crate::{PlanError, retry_rules};
 
 /// Items that select tests or change a verdict, and that would otherwise be skipped unseen.
-const UNSUPPORTED_ITEMS: [&str; 8] = [
+pub(super) const UNSUPPORTED_ITEMS: [&str; 5] = [
     "XHarnessApkToTest",
     "XHarnessAppBundleToTest",
     "XHarnessAndroidProject",
     "XHarnessAppleProject",
     "AzurePipelinesExpectedTestFailure",
-    "XUnitProject",
-    "MTPProject",
-    "AdditionalDotNetPackage",
 ];
 
+/// What the jobs of one plan need of .NET, looked up or published once for all of them.
+#[derive(Default)]
+pub(super) struct DotNet {
+    packages: Packages,
+    test_projects: TestProjects,
+}
+
 /// Takes the work items out of `build`, unless a hook may yet read them.
-pub(super) fn describe(build: &mut Project, warnings: &mut Vec<String>) -> Result<Job<Source>, PlanError> {
+pub(super) fn describe(
+    build: &mut Project,
+    dotnet: &mut DotNet,
+    warnings: &mut Vec<String>,
+) -> Result<Job<Source>, PlanError> {
     refuse_unsupported(build)?;
     let queue = queue(build, warnings)?;
+    if build.flag("IncludeXHarnessCli", false)? {
+        warnings.push(format!(
+            "{}: IncludeXHarnessCli adds no payload; commands find `xharness` on the agent's PATH",
+            build.place_of("IncludeXHarnessCli")
+        ));
+    }
     let mut setup = Setup::new(if build.flag("IsPosixShell", true)? { Shell::Posix } else { Shell::Cmd });
     setup.pre_commands = job_commands(&build.escaped_argument("HelixPreCommands")?);
     setup.post_commands = job_commands(&build.escaped_argument("HelixPostCommands")?);
@@ -35,6 +53,10 @@ pub(super) fn describe(build: &mut Project, warnings: &mut Vec<String>) -> Resul
         retries_on_failure: build.number("MaxRetryCount")?,
         ..Policy::default()
     };
+    if let Some(file) = rules_file(build, warnings) {
+        setup.retry_rules = Some(retry_rules::load(&file)?);
+        setup.shared.push(SharedPayload { payload: Source::File(file), destination: String::new() });
+    }
     let labels = labels(build, &queue)?;
     let mut job = JobBuilder::new(queue, labels, setup).map_err(|error| error.at(place(build.location())))?;
 
@@ -42,6 +64,8 @@ pub(super) fn describe(build: &mut Project, warnings: &mut Vec<String>) -> Resul
         let (source, folder) = correlation_payload(&payload)?;
         job.add_shared(source, &folder).map_err(|error| error.at(payload.place()))?;
     }
+    dotnet.packages.add_to(&mut job, build)?;
+    dotnet.test_projects.add_to(&mut job, build, warnings)?;
     let is_read_later = build.has_own_targets_left();
     let work =
         if is_read_later { build.items("HelixWorkItem").to_vec() } else { build.take_items("HelixWorkItem") };
@@ -58,12 +82,21 @@ fn refuse_unsupported(build: &Project) -> Result<(), PlanError> {
             return Err(PlanError::new(format!("{item_type} items are not supported")).at(first.place()));
         }
     }
-    for property in ["IncludeDotNetCli"] {
-        if build.flag(property, false)? {
-            return Err(PlanError::new(format!("{property} is not supported")).at(build.place_of(property)));
-        }
-    }
     Ok(())
+}
+
+/// As in Helix, a file that is not there means no rules.
+fn rules_file(build: &Project, warnings: &mut Vec<String>) -> Option<PathBuf> {
+    const NAMED: &str = "HelixTestConfigurationFilePath";
+    if let Some(missing) = build.full_path(NAMED).filter(|file| !file.is_file()) {
+        warnings.push(format!(
+            "{}: {} does not exist, so its retry rules do not apply",
+            build.place_of(NAMED),
+            missing.display()
+        ));
+    }
+    let usual = || Some(build.full_path("RepositoryEngineeringDir")?.join("test-configuration.json"));
+    build.full_path(NAMED).or_else(usual).filter(|file| file.is_file())
 }
 
 fn queue(build: &Project, warnings: &mut Vec<String>) -> Result<Queue, PlanError> {

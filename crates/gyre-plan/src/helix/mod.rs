@@ -3,18 +3,25 @@
 //! The stand-in SDK (`sdk/`) runs a project once for each queue, and each build pauses where Helix would send
 //! its job. What the properties and items of a paused build mean is decided here, in Rust.
 
+mod dotnet;
+mod dotnet_cli;
+mod drop_in;
 mod eval;
 mod hooks;
 mod host;
 mod job;
 mod labels;
 mod read;
+mod real_msbuild;
+mod snapshot;
+mod test_projects;
 mod work_item;
 
 use std::path::Path;
 
 use gyre_msbuild::{Engine, Level, Project};
 
+pub use self::drop_in::{HandOver, install_sdk};
 pub use self::eval::eval;
 pub use self::hooks::{CompletedItem, HookOutput, Hooks};
 use self::read::{Read, place};
@@ -40,8 +47,11 @@ pub(crate) fn plan(path: &Path, request: &Request) -> Result<Plan, PlanError> {
         globals.push(("GyreQueues".into(), queues.join(";")));
     }
     let mut engine = host::engine();
+    if request.msbuild {
+        return real_msbuild::plan(engine, path, &globals);
+    }
     let builds = run_until_hand_over(&mut engine, path, &globals)?;
-    describe(engine, builds)
+    describe(engine, builds, None)
 }
 
 /// The builds that reached the hand-over, each outer one after its inner ones.
@@ -63,30 +73,38 @@ fn run_until_hand_over(
     if root.is_paused() {
         builds.push(root);
     } else if builds.is_empty() && !root.has_target(host::HAND_OVER) {
-        return Err(PlanError::new("this project does not use the Helix SDK, nor build a project that does")
-            .help("start it with <Project Sdk=\"Microsoft.DotNet.Helix.Sdk\">")
-            .at(place(root.location())));
+        return Err(not_a_helix_project().at(place(root.location())));
     }
     Ok(builds)
+}
+
+fn not_a_helix_project() -> PlanError {
+    PlanError::new("this project does not use the Helix SDK, nor build a project that does")
+        .help("start it with <Project Sdk=\"Microsoft.DotNet.Helix.Sdk\">")
 }
 
 fn is_outer(build: &Project) -> bool {
     build.property("GyreIsOuterBuild") == "true"
 }
 
-fn describe(mut engine: Engine, builds: Vec<Project>) -> Result<Plan, PlanError> {
+fn describe(
+    mut engine: Engine,
+    builds: Vec<Project>,
+    msbuild: Option<real_msbuild::Waiting>,
+) -> Result<Plan, PlanError> {
     let HookOutput { warnings, notes } = take_log(&mut engine, "planning");
     let mut plan = Plan { warnings, notes, ..Plan::default() };
     if let Some(outermost) = builds.last() {
         plan.sending = sending(outermost)?;
     }
     let mut hooks = Hooks::new(engine);
+    let mut dotnet = job::DotNet::default();
     for mut build in builds {
         if is_outer(&build) {
             hooks.add_outer(build);
             continue;
         }
-        let job = job::describe(&mut build, &mut plan.warnings)?;
+        let job = job::describe(&mut build, &mut dotnet, &mut plan.warnings)?;
         if job.items.is_empty() {
             plan.warnings.push(format!("the project has no work items for the queue `{}`", job.queue));
         } else {
@@ -96,7 +114,7 @@ fn describe(mut engine: Engine, builds: Vec<Project>) -> Result<Plan, PlanError>
     }
     let mut seen = std::collections::HashSet::new();
     plan.warnings.retain(|warning| seen.insert(warning.clone()));
-    plan.hooks = hooks.if_needed();
+    plan.hooks = hooks.waiting_in(msbuild).if_needed();
     Ok(plan)
 }
 

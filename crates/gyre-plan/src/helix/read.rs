@@ -43,7 +43,7 @@ pub(super) trait Read {
         entries(&self.text(name).unwrap_or_default()).map(str::to_owned).collect()
     }
 
-    fn path(&self, name: &str) -> Option<PathBuf> {
+    fn full_path(&self, name: &str) -> Option<PathBuf> {
         self.text(name).map(|path| full_path(self.base(), &path))
     }
 

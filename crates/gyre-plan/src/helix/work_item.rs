@@ -14,8 +14,8 @@ pub(super) fn work_item(item: &Metadata, warnings: &mut Vec<String>) -> Result<W
     let mut work = WorkItem::new(name, command);
     work.timeout_seconds = item.timeout("Timeout", warnings)?.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
     work.payload = (item.text("PayloadUri").map(Source::Url))
-        .or_else(|| item.path("PayloadDirectory").map(Source::Directory))
-        .or_else(|| item.path("PayloadArchive").map(Source::Archive));
+        .or_else(|| item.full_path("PayloadDirectory").map(Source::Directory))
+        .or_else(|| item.full_path("PayloadArchive").map(Source::Archive));
     let codes = |list: &str| entries(&list.replace(',', ";")).map(|code| code.parse().ok()).collect();
     work.set_options(ItemOptions {
         pre_commands: item_commands(&item.item.escaped_metadata("PreCommands", item.base)),

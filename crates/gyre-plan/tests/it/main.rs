@@ -2,4 +2,5 @@ mod finding;
 mod folder;
 mod gyre_toml;
 mod helix;
+mod helix_dotnet;
 mod quoting;
