@@ -56,7 +56,12 @@ impl Fetcher<'_> {
             trees =
                 Some(contents.iter().map(|&content| self.fetch(content.clone())).collect::<Result<_, _>>()?);
         }
-        lay_out(&trees.unwrap_or_default()).map_err(|error| Fault::Machine(error.to_string()))
+        lay_out(&trees.unwrap_or_default()).map_err(|error| match error {
+            Error::Missing(_) => {
+                Fault::Machine(format!("{error}. Past GYRE_CACHE_LIMIT, old jobs lose their payloads"))
+            }
+            other => other.into(),
+        })
     }
 
     fn fetch(&self, content: Content) -> Result<Digest, Fault> {

@@ -64,13 +64,10 @@ pub fn item<P>(item: &WorkItem<P>) -> Result<(), Problem> {
         return refuse(format!("a work item's name is longer than {MAX_NAME_BYTES} bytes"), None);
     }
     no_nul(&item.name, "a work item's name")?;
-    item_body(item).map_err(|problem| problem.in_item(&item.name))
-}
-
-impl Problem {
-    pub fn in_item(self, name: &str) -> Self {
-        Self { message: format!("work item `{name}`: {}", self.message), ..self }
-    }
+    item_body(item).map_err(|problem| Problem {
+        message: format!("work item `{}`: {}", item.name, problem.message),
+        ..problem
+    })
 }
 
 fn item_body<P>(item: &WorkItem<P>) -> Result<(), Problem> {

@@ -41,6 +41,12 @@ impl PlanError {
     }
 }
 
+impl From<gyre_core::check::Problem> for PlanError {
+    fn from(problem: gyre_core::check::Problem) -> Self {
+        Self { help: problem.help.map(str::to_owned), ..Self::new(problem.message) }
+    }
+}
+
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}:{}", self.file.display(), self.line, self.column)

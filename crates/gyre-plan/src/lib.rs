@@ -1,6 +1,6 @@
 //! Turns each kind of spec into the same jobs.
 
-pub mod check;
+mod builder;
 mod error;
 mod gyre_toml;
 mod helix;

@@ -101,6 +101,7 @@ impl Store {
 
 impl Fetch<'_> {
     fn attempt(&self, time_left: Duration) -> Result<Download> {
+        #[expect(deprecated, reason = "ring lacks only post-quantum key exchange, and builds in seconds")]
         let provider = std::sync::Arc::new(rustls::crypto::ring::default_provider());
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
         let config = ureq::Agent::config_builder()

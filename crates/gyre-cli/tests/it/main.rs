@@ -2,5 +2,12 @@
 
 #![cfg(unix)]
 
+mod calls;
+mod history;
+mod payloads;
+mod reruns;
+mod results;
 mod running;
+mod specs;
+mod state;
 mod support;

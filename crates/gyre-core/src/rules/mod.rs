@@ -65,16 +65,6 @@ impl RetryRules {
         self.remote_reruns
     }
 
-    /// The fate of a failed test.
-    pub fn decide(&self, test: &TestCase, item_name: &str) -> Decision {
-        self.decide_for(Some(test), item_name)
-    }
-
-    /// The fate of a failure that no test explains. Only rules on `testAssembly` alone can match it.
-    pub fn decide_item(&self, item_name: &str) -> Decision {
-        self.decide_for(None, item_name)
-    }
-
     /// Says so if the file has rules that the format's precedence never consults.
     pub fn warning(&self) -> Option<String> {
         let (idle, default) =
@@ -82,7 +72,8 @@ impl RetryRules {
         Some(format!("{} has no effect while defaultOnFailure is \"{default}\"", idle.first()?.label))
     }
 
-    fn decide_for(&self, test: Option<&TestCase>, item_name: &str) -> Decision {
+    /// The fate of a failed test.
+    pub fn decide(&self, test: &TestCase, item_name: &str) -> Decision {
         let (default, exceptions) = if self.rerun_by_default {
             (Fate::Rerun, (&self.fail_on, Fate::Fail))
         } else {
@@ -127,9 +118,8 @@ struct Failure<'a> {
 }
 
 impl<'a> Failure<'a> {
-    fn new(test: Option<&'a TestCase>, item_name: &'a str) -> Self {
+    fn new(test: &'a TestCase, item_name: &'a str) -> Self {
         let mut failure = Self { assemblies: vec![item_name.into()], ..Self::default() };
-        let Some(test) = test else { return failure };
         let names = [Some(test.name.as_str()), without_arguments(test), test.display_name.as_deref()];
         failure.names.extend(names.into_iter().flatten().map(Into::into));
         failure.assemblies.extend(test.assembly.as_deref().map(Into::into));

@@ -63,14 +63,6 @@ fn with_no_file_every_failure_stands() {
 }
 
 #[test]
-fn only_assembly_rules_match_an_item() {
-    let text = r#"{"retryOnRules": [{"testName": {"wildcard": "*"}}, {"failureMessage": {"regex": ""}},
-        {"testAssembly": "a", "callstack": {"contains": ""}}, {"testAssembly": "b"}]}"#;
-    let rules = RetryRules::parse(text).unwrap();
-    assert_eq!((rules.decide_item("a").fate, rules.decide_item("b").fate), (Fate::Fail, Fate::Rerun));
-}
-
-#[test]
 fn a_regex_that_gives_up_excuses_nothing() {
     let text = r#"{"defaultOnFailure": "rerun", "failOnRules": [{"failureMessage": {"regex": "^(a|aa|\\1a)+\\1(?!a)$"}}]}"#;
     let decision = RetryRules::parse(text).unwrap().decide(&failed("t", &("a".repeat(90) + "!")), "i");

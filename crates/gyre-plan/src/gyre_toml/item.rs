@@ -7,7 +7,7 @@ use super::node::{Node, each};
 use super::payload;
 use super::scope::{Piece, Scope, pieces};
 use crate::PlanError;
-use crate::check::JobBuilder;
+use crate::builder::JobBuilder;
 
 pub(super) const KEYS: &[&str] = &[
     "name",

@@ -8,7 +8,8 @@ use walkdir::WalkDir;
 use super::node::{Node, each, entries};
 use super::payload;
 use super::scope::{Scope, check_new_name};
-use crate::{PlanError, check};
+use crate::PlanError;
+use gyre_core::check;
 
 /// With no axes, it has one cell.
 pub(super) struct Matrix<'a> {

@@ -13,8 +13,9 @@ use std::path::Path;
 use gyre_core::job::{Job, Labels, Policy, Setup, Shell, Source};
 use gyre_core::queue::{self, Os, Platform, Queue};
 
-use crate::check::{self, JobBuilder};
+use crate::builder::JobBuilder;
 use crate::{Plan, PlanError, Request, Sending, read_text, retry_rules};
+use gyre_core::check;
 use item::Item;
 use node::{Document, Node, each, entries};
 use scope::Scope;

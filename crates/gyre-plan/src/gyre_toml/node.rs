@@ -50,8 +50,8 @@ impl<'a> Node<'a> {
         self.document.path.parent().unwrap_or(self.document.path)
     }
 
-    pub fn place(self, error: PlanError) -> PlanError {
-        error.at(self.document.location(self.value.span().start))
+    pub fn place(self, error: impl Into<PlanError>) -> PlanError {
+        error.into().at(self.document.location(self.value.span().start))
     }
 
     pub fn error(self, message: impl Into<String>) -> PlanError {

@@ -9,7 +9,8 @@ use toml::de::DeValue;
 
 use super::node::{Node, each, entries};
 use super::quote::CommandLine;
-use crate::{PlanError, check};
+use crate::PlanError;
+use gyre_core::check;
 
 pub(super) struct Variable<'a> {
     name: &'a str,

@@ -8,7 +8,7 @@ use gyre_msbuild::Project;
 use super::read::{Read, items};
 use super::{dotnet, host};
 use crate::PlanError;
-use crate::check::JobBuilder;
+use crate::builder::JobBuilder;
 
 const PUBLIC_FEEDS: [&str; 2] = ["https://builds.dotnet.microsoft.com/dotnet", "https://ci.dot.net/public"];
 

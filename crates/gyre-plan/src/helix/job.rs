@@ -11,8 +11,9 @@ use super::labels::labels;
 use super::read::{Metadata, Read, items, place};
 use super::test_projects::TestProjects;
 use super::work_item::{job_commands, work_item};
-use crate::check::{JobBuilder, is_url};
+use crate::builder::JobBuilder;
 use crate::{PlanError, retry_rules};
+use gyre_core::check::is_url;
 
 /// Items that select tests or change a verdict, and that would otherwise be skipped unseen.
 pub(super) const UNSUPPORTED_ITEMS: [&str; 5] = [

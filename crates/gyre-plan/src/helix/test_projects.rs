@@ -10,7 +10,8 @@ use super::dotnet;
 use super::read::{Metadata, Read, entries, items, place};
 use super::work_item::work_item;
 use crate::PlanError;
-use crate::check::{JobBuilder, is_url};
+use crate::builder::JobBuilder;
+use gyre_core::check::is_url;
 
 const RUNNER_FOLDER: &str = "xunit-runner";
 

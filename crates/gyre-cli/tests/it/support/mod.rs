@@ -163,3 +163,38 @@ pub fn is_alive(pid: &str) -> bool {
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
 }
+
+/// A script, `report FILE TEST...`, that writes a JUnit file. `a+` passed, `a-` failed and `a~` was skipped.
+const REPORT: &str = r#"#!/bin/sh
+file=$1; shift; mkdir -p "$(dirname "$file")"
+{
+  echo '<testsuite>'
+  for test; do
+    case $test in *-) body='<failure message="it broke">at Line.One</failure>';; *~) body='<skipped/>';; *) body=;; esac
+    echo "<testcase classname='C' name='${test%?}'>$body</testcase>"
+  done
+  echo '</testsuite>'
+} >"$file"
+"#;
+
+impl Sandbox {
+    /// One item, `a`, whose command can call `report`. `more` is added to its table.
+    pub fn with_tests(command: &str, more: &str) -> Self {
+        let sandbox = Self::with_spec(&format!(
+            "pre_commands = 'report() {{ sh \"$SANDBOX/report\" \"$@\"; }}'\n[[item]]\nname = 'a'\ncommand = '''\n{command}\n'''\n{more}"
+        ));
+        sandbox.write("report", REPORT);
+        sandbox
+    }
+
+    pub fn with_rules(self, rules: &str) -> Self {
+        self.write("eng/test-configuration.json", rules);
+        self
+    }
+}
+
+/// An item's total, passed, failed, skipped, quarantined and flaky tests.
+pub fn counts(item: &Value) -> [u64; 6] {
+    ["total", "passed", "failed", "skipped", "quarantined", "flaky"]
+        .map(|key| item["tests"][key].as_u64().unwrap())
+}
