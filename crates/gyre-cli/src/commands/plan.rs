@@ -23,6 +23,9 @@ pub struct Selection {
     /// Pass if the spec selects no work
     #[arg(long)]
     allow_empty: bool,
+    /// Read a Helix project with real MSBuild, for one that needs compiled tasks or other SDKs
+    #[arg(long)]
+    pub msbuild: bool,
 }
 
 impl Selection {
@@ -32,6 +35,7 @@ impl Selection {
             properties: self.properties.clone(),
             queues: self.queues.clone(),
             allow_empty: self.allow_empty,
+            msbuild: self.msbuild,
         })?;
         relay(&plan.notes, &plan.warnings);
         Ok(plan)

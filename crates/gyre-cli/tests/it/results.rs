@@ -44,9 +44,12 @@ fn a_file_in_the_payload_decides_nothing_unless_asked_for() {
 #[test]
 fn a_file_that_cannot_be_trusted_is_red() {
     let cut = "echo \"<testsuite><testcase name='whole'/><testcase na\" >junit.xml";
-    for (command, total) in
-        [(cut, 1), (": >junit.xml", 0), ("echo '<html/>' >junit.xml", 0), ("mkfifo junit.xml", 0)]
-    {
+    for (command, total) in [
+        (cut, 1),
+        (": >junit.xml", 0),
+        ("echo '<html/>' >junit.xml", 0),
+        ("mkfifo $HELIX_WORKITEM_UPLOAD_ROOT/junit.xml", 0),
+    ] {
         let job = Sandbox::with_tests(command, "").run(1);
         assert_eq!(counts(item(&job, "a"))[0], total, "{command}");
         assert_contains(item(&job, "a")["reason"].as_str().unwrap(), "junit.xml");
