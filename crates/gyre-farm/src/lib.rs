@@ -16,6 +16,7 @@ mod history;
 mod logs;
 mod own_pool;
 mod queues;
+mod reach;
 mod rows;
 mod service;
 mod status;
