@@ -5,6 +5,7 @@
 pub mod agent;
 pub mod attached;
 pub mod attempt;
+pub mod client;
 mod error;
 pub mod fleet;
 pub mod history;
@@ -14,6 +15,7 @@ pub mod send;
 mod service;
 pub mod token;
 
+pub use client::{Client, ClientOptions};
 pub use error::{Error, ErrorKind, Result};
 pub use service::{ContentScope, FarmApi};
 
