@@ -1,0 +1,112 @@
+//! Serves a farm over HTTP. `docs/server.md` is the operator's manual and `docs/api.md` the caller's.
+
+mod app;
+mod caller;
+mod config;
+mod error;
+mod first_token;
+mod gate;
+mod housekeeping;
+mod listener;
+mod openapi;
+mod routes;
+mod stats;
+mod tls;
+
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use gyre_api::{ErrorKind, Result};
+use gyre_blobs::Store;
+use gyre_farm::Farm;
+use tokio_rustls::TlsAcceptor;
+
+pub use config::{Config, Limits, LogFormat, Secret, Tls};
+pub use first_token::ADMIN_TOKEN_FILE;
+/// Cancel it, from any thread, to stop a server.
+pub use tokio_util::sync::CancellationToken as Shutdown;
+
+use app::App;
+
+/// Runs a server until `shutdown`. Says on stderr where it listens.
+pub fn serve(config: &Config, home: &Path, shutdown: Shutdown) -> Result<()> {
+    let server = Server::open(config, home)?;
+    match config.log_format {
+        LogFormat::Text => eprintln!("gyre server listening on {}", server.url()),
+        LogFormat::Json => eprintln!("{}", serde_json::json!({"message": "listening", "url": server.url()})),
+    }
+    server.run(shutdown)
+}
+
+/// A server that has its port and its farm, and does not answer yet.
+pub struct Server {
+    listener: TcpListener,
+    address: SocketAddr,
+    tls: Option<TlsAcceptor>,
+    farm: Farm,
+    limits: Limits,
+}
+
+impl Server {
+    pub fn open(config: &Config, home: &Path) -> Result<Self> {
+        config.check()?;
+        let (database, storage) = (config.database_path(home)?, config.storage_path(home)?);
+        let tls = config.tls.as_ref().map(tls::acceptor).transpose()?;
+        let listener = listener::bind(&config.listen)?;
+        let address = listener.local_addr()?;
+        if tls.is_none() && !address.ip().is_loopback() {
+            tracing::warn!(
+                "there is no TLS, so tokens cross the network in the clear unless a proxy adds it"
+            );
+        }
+        create_private(&database).map_err(|error| {
+            ErrorKind::Invalid.because(format!("cannot create {}: {error}", database.display()))
+        })?;
+        let options = gyre_farm::Options {
+            lease: gyre_api::seconds(config.lease_seconds),
+            retention: gyre_api::job::Retention { keep_days: config.keep_days },
+            ..gyre_farm::Options::new(database)
+        };
+        let farm = Farm::open(options, Store::open(storage)?)?;
+        first_token::ensure(&farm, config.admin_token.as_ref(), home)?;
+        Ok(Self { listener, address, tls, farm, limits: config.limits })
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    pub fn url(&self) -> String {
+        format!("{}://{}", if self.tls.is_some() { "https" } else { "http" }, self.address)
+    }
+
+    /// Answers until `shutdown`, and then for as long as it takes to finish the calls that have begun.
+    pub fn run(self, shutdown: Shutdown) -> Result<()> {
+        let runtime = tokio::runtime::Builder::new_multi_thread()
+            .max_blocking_threads(App::most_threads(&self.limits))
+            .enable_all()
+            .build()?;
+        self.farm.renew_leases(gyre_api::now())?;
+        let app = Arc::new(App::new(self.farm, self.limits, shutdown));
+        runtime.spawn(housekeeping::keep_deadlines(app.clone()));
+        runtime.spawn(housekeeping::collect_garbage(app.clone()));
+        let served = runtime.block_on(listener::run(self.listener, self.tls, app));
+        // Whatever is still at work, such as a collection, is safe to cut short.
+        runtime.shutdown_timeout(Duration::from_secs(1));
+        Ok(served?)
+    }
+}
+
+/// The database holds the secrets in payload URLs, and work items may run on this machine too.
+fn create_private(database: &Path) -> std::io::Result<()> {
+    database.parent().map_or(Ok(()), std::fs::create_dir_all)?;
+    let mut options = std::fs::File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    match options.write(true).create_new(true).open(database) {
+        Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,10 @@
+mod access;
+mod calls;
+mod config;
+mod content;
+mod limits;
+mod outages;
+mod reach;
+mod relay;
+mod rig;
+mod tls;
