@@ -52,8 +52,25 @@ impl Failure {
         Self { help: Some(help.into()), ..self }
     }
 
+    pub fn is_bad_input(&self) -> bool {
+        self.exit == Exit::BadInput
+    }
+
     pub fn cannot_write(path: &std::path::Path) -> impl Fn(io::Error) -> Self {
         move |error| Self::bad_input(format!("cannot write {}: {error}", path.display()))
+    }
+
+    /// One line in the form that MSBuild and the tools around it read.
+    pub fn in_msbuild_format(&self) -> String {
+        let origin =
+            self.location.as_ref().map(|at| format!("{}({},{})", at.file.display(), at.line, at.column));
+        let text =
+            [Some(&self.message), self.help.as_ref()].into_iter().flatten().flat_map(|text| text.lines());
+        format!(
+            "{}: error GYRE2: {}",
+            origin.unwrap_or("gyre ".into()),
+            text.map(str::trim).collect::<Vec<_>>().join("; ")
+        )
     }
 
     pub fn report(self, json: bool) -> Exit {

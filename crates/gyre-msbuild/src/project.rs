@@ -114,6 +114,19 @@ impl Project {
         set_at.filter(|location| !location.is_in_sdk()).unwrap_or(&self.location)
     }
 
+    /// The targets in the project's own file that hook on to others, each with the names of those others.
+    pub fn hooks_in_file(&self) -> Vec<(&Location, Vec<String>)> {
+        let hooked = |target: &Element| {
+            let names = |attribute| Expander::new(self, &target.location).list(target.get(attribute));
+            ["BeforeTargets", "AfterTargets"].into_iter().flat_map(names).flatten().collect::<Vec<_>>()
+        };
+        let own = self.targets.values().filter(|target| target.location.file() == self.path());
+        let mut hooks: Vec<_> = own.map(|target| (&target.location, hooked(target))).collect();
+        hooks.retain(|(_, names)| !names.is_empty());
+        hooks.sort_by_key(|(location, _)| location.line);
+        hooks
+    }
+
     pub fn set_escaped_property(&mut self, name: &str, escaped: &str) {
         self.state.properties.insert(name, Property { value: escaped.into(), location: None });
     }

@@ -111,6 +111,7 @@ impl ItemFiles<'_> {
 }
 
 /// The files that a spec wants fetched when its jobs end.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub struct Downloads {
     dir: PathBuf,
     /// A job's position, an item's index, and the names.

@@ -2,6 +2,7 @@
 
 mod eval;
 mod files;
+mod helix_sdk;
 mod history;
 mod item;
 mod jobs;
@@ -48,6 +49,9 @@ pub enum Command {
     Metrics(metrics::Metrics),
     /// Remove old jobs, and the files that only they needed
     Gc(jobs::Collect),
+    /// Make `dotnet msbuild` run Helix projects with Gyre
+    #[command(subcommand)]
+    HelixSdk(helix_sdk::HelixSdk),
     /// From inside a work item: ask for a retry or a reboot, or send a metric
     #[command(subcommand)]
     Item(item::Item),
@@ -72,6 +76,7 @@ impl Command {
             Self::Flaky(command) => command.run(json),
             Self::Metrics(command) => command.run(json),
             Self::Gc(command) => command.run(json),
+            Self::HelixSdk(command) => command.run(),
             Self::Item(command) => command.run(),
         }
     }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use gyre_api::job::{ItemFilter, JobStatus};
+use gyre_api::job::{ItemFilter, ItemStatus, JobStatus};
 use gyre_core::job::{Job, Shell, Source};
 use gyre_core::queue::{LOCAL, Platform};
 use gyre_core::verdict::Verdict;
@@ -23,7 +23,7 @@ pub struct Run {
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     job_priority: Option<i32>,
     #[command(flatten)]
-    session: SessionArgs,
+    pub(super) session: SessionArgs,
 }
 
 impl Run {
@@ -64,7 +64,7 @@ impl Run {
     }
 
     /// With no server this machine stands in for every queue, but not for one that names another platform.
-    fn check_platforms(&self, jobs: &[Job<Source>]) -> Result<()> {
+    pub(super) fn check_platforms(&self, jobs: &[Job<Source>]) -> Result<()> {
         let fits = |job: &&Job<Source>| {
             Platform::host().satisfies(job.queue.platform())
                 && (cfg!(windows) || job.setup.shell == Shell::Posix)
@@ -81,6 +81,7 @@ impl Run {
                 text::argument(&format!("{name}={}", if is_secret { "..." } else { value }))
             );
         }
+        command.extend(self.selection.msbuild.then_some(" --msbuild"));
         let queues = here.iter().map(|job| job.queue.as_str()).chain(here.is_empty().then_some(LOCAL));
         command.extend(queues.map(|queue| format!(" --queue {}", text::argument(queue))));
         let names: Vec<_> = elsewhere.iter().map(|job| job.queue.as_str()).collect();
@@ -93,7 +94,7 @@ impl Run {
     }
 
     /// An id for each job whose queue exists.
-    fn assign_ids(
+    pub(super) fn assign_ids(
         &self,
         connection: &Connection,
         jobs: &[Job<Source>],
@@ -120,7 +121,11 @@ impl Run {
 }
 
 /// Sends all of the jobs or, as far as it can, none.
-fn send(connection: &Connection, jobs: Vec<Job<Source>>, ids: Vec<Uuid>) -> Result<Vec<JobStatus>> {
+pub(super) fn send(
+    connection: &Connection,
+    jobs: Vec<Job<Source>>,
+    ids: Vec<Uuid>,
+) -> Result<Vec<JobStatus>> {
     let farm = &*connection.farm;
     let (jobs, uploaded) = gyre_api::send::upload(farm, &connection.store(true)?, jobs)?;
     if uploaded > 0 {
@@ -147,15 +152,24 @@ fn send(connection: &Connection, jobs: Vec<Job<Source>>, ids: Vec<Uuid>) -> Resu
     Ok(sent)
 }
 
+/// `job` is the position of the job `id` in the plan.
+pub(super) fn completed_item(
+    connection: &Connection,
+    job: usize,
+    id: Uuid,
+    item: &ItemStatus,
+) -> CompletedItem {
+    let console_uri = format!("{} logs {id} {}", connection.program, text::argument(&item.name));
+    let failed = item.verdict != Some(Verdict::Passed);
+    CompletedItem { job, name: item.name.clone(), failed, console_uri, files: Vec::new() }
+}
+
 /// Returns whether the spec's last hooks raised no error. The jobs' report is printed either way.
 fn finish_hooks(hooks: Hooks, connection: &Connection, ids: &[Option<Uuid>], waited: bool) -> Result<bool> {
     let mut completed = Vec::new();
     for (job, id) in ids.iter().enumerate().filter_map(|(job, id)| Some((job, id.filter(|_| waited)?))) {
         for item in lookup::items(&*connection.farm, id, ItemFilter::default()) {
-            let item = item?;
-            let console_uri = format!("{} logs {id} {}", connection.program, text::argument(&item.name));
-            let failed = item.verdict != Some(Verdict::Passed);
-            completed.push(CompletedItem { job, name: item.name, failed, console_uri, files: Vec::new() });
+            completed.push(completed_item(connection, job, id, &item?));
         }
     }
     let printed = hooks.after_completion(&completed);

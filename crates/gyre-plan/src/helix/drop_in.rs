@@ -5,7 +5,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use gyre_core::job::{Job, Source};
+use gyre_core::queue::Queue;
 use gyre_msbuild::{Item, Location, escape};
 
 use super::hooks::{CompletedItem, outcome, sent_job};
@@ -127,13 +127,17 @@ impl HandOver {
         Ok(Self { project, plan, is_last, sent, location })
     }
 
-    pub fn add_sent(&mut self, job: &Job<Source>, id: &str) {
-        self.sent.push(sent_job(&self.location, job).named(id));
+    /// `note` comes back from [`Self::sent`], also in the hand-over of a later build.
+    pub fn add_sent(&mut self, queue: &Queue, item_count: usize, id: &str, note: &str) {
+        self.sent.push(sent_job(&self.location, queue, item_count).named(id).with("GyreNote", note));
     }
 
-    /// The ids of the jobs that were sent, in the order that [`CompletedItem::job`] counts in.
-    pub fn job_ids(&self) -> Vec<String> {
-        self.sent.iter().map(|job| job.identity().into_owned()).collect()
+    /// The id and note of each job that was sent, in the order that [`CompletedItem::job`] counts in.
+    pub fn sent(&self) -> Vec<(String, String)> {
+        self.sent
+            .iter()
+            .map(|job| (job.identity().into(), job.metadata("GyreNote", &self.project).into()))
+            .collect()
     }
 
     /// What to print for the build. Each of `failures` becomes one of its errors.

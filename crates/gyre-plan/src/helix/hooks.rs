@@ -4,6 +4,7 @@ use std::fmt;
 use std::ops::Range;
 
 use gyre_core::job::{Job, Source};
+use gyre_core::queue::Queue;
 use gyre_msbuild::{Engine, Item, Project};
 
 use super::real_msbuild::Waiting;
@@ -55,7 +56,7 @@ impl Hooks {
     }
 
     pub(super) fn add_job(&mut self, build: Project, job: &Job<Source>) {
-        let sent = sent_job(build.location(), job);
+        let sent = sent_job(build.location(), &job.queue, job.items.len());
         self.jobs.push(PlannedJob {
             sent,
             id: None,
@@ -139,10 +140,10 @@ pub(super) fn outcome(sent: Vec<Option<Item>>, items: &[CompletedItem]) -> Outco
 }
 
 /// A job's `SentJob` item, yet to be named.
-pub(super) fn sent_job(location: &gyre_msbuild::Location, job: &Job<Source>) -> Item {
+pub(super) fn sent_job(location: &gyre_msbuild::Location, queue: &Queue, item_count: usize) -> Item {
     Item::new("", location)
-        .with("WorkItemCount", &job.items.len().to_string())
-        .with("HelixTargetQueue", job.queue.as_str())
+        .with("WorkItemCount", &item_count.to_string())
+        .with("HelixTargetQueue", queue.as_str())
 }
 
 fn completed(item: &CompletedItem, job: &Item) -> Item {

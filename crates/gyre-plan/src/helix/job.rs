@@ -38,6 +38,7 @@ pub(super) fn describe(
     warnings: &mut Vec<String>,
 ) -> Result<Job<Source>, PlanError> {
     refuse_unsupported(build)?;
+    warn_of_idle_hooks(build, warnings);
     let queue = queue(build, warnings)?;
     if build.flag("IncludeXHarnessCli", false)? {
         warnings.push(format!(
@@ -84,6 +85,19 @@ fn refuse_unsupported(build: &Project) -> Result<(), PlanError> {
         }
     }
     Ok(())
+}
+
+/// MSBuild says nothing of a hook on a target that does not exist, though it may be what adds the tests.
+fn warn_of_idle_hooks(build: &Project, warnings: &mut Vec<String>) {
+    for (location, hooked) in build.hooks_in_file() {
+        if hooked.iter().all(|target| !build.has_target(target) || target.eq_ignore_ascii_case("Restore")) {
+            warnings.push(format!(
+                "{}: this target hooks on to `{}`, which Gyre never runs",
+                place(location),
+                hooked.join(";")
+            ));
+        }
+    }
 }
 
 /// As in Helix, a file that is not there means no rules.

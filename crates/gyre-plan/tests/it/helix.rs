@@ -267,3 +267,25 @@ fn eval_answers_in_msbuilds_shape() {
         ["a/b.c", "x;y", "b"]
     );
 }
+
+#[test]
+fn warns_of_what_msbuild_would_drop_unseen() {
+    let repo = Repo::new(
+        r#"<ItemGroup><HelixWorkItem Include="a" Command="echo $(date +%s)" Timeout="1800" /></ItemGroup>
+        <Target Name="More" BeforeTargets="CoreTests" />"#,
+    );
+    let warnings = repo.plan().warnings.join("\n");
+    for expected in
+        ["%24(date +%s)", "means 1800 days", "tests.proj:3:9: this target hooks on to `CoreTests`"]
+    {
+        assert!(warnings.contains(expected), "{warnings}");
+    }
+}
+
+#[test]
+fn takes_the_retry_rules_that_the_project_names() {
+    let rules = r#"{"version": 1, "defaultOnFailure": "rerun"}"#;
+    let job =
+        Repo::new(ONE_ITEM).file("r.json", rules).property("HelixTestConfigurationFilePath", "r.json").job();
+    assert_eq!(job.setup.retry_rules.as_deref(), Some(rules));
+}

@@ -53,7 +53,7 @@ public class GyreExchange : Microsoft.Build.Utilities.Task
             };
             using (var gyre = Process.Start(start))
             {
-                gyre.ErrorDataReceived += (_, line) => Log.LogMessageFromText(line.Data ?? "", MessageImportance.High);
+                gyre.ErrorDataReceived += (_, line) => Relay(line.Data ?? "");
                 gyre.BeginErrorReadLine();
                 Replies = Read(gyre.StandardOutput);
                 gyre.WaitForExit();
@@ -72,6 +72,19 @@ public class GyreExchange : Microsoft.Build.Utilities.Task
             File.Delete(file);
         }
         return !Log.HasLoggedErrors;
+    }
+
+    // Only marked lines can be errors, so that a test's name or output never fails the build by its looks.
+    void Relay(string line)
+    {
+        if (line.StartsWith("##"))
+        {
+            Log.LogMessageFromText(line.Substring(2), MessageImportance.High);
+        }
+        else if (line != "")
+        {
+            Log.LogMessage(MessageImportance.High, "{0}", line);
+        }
     }
 
     string Snapshot()
