@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use gyre_api::agent::{AgentInfo, Exchange};
 use gyre_api::{ContentScope, Error, ErrorKind, FarmApi, Result};
 use gyre_blobs::Store;
+use gyre_core::verdict::Verdict;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use uuid::Uuid;
 
@@ -244,6 +245,9 @@ impl Crew {
             if let Some(task) = state.dispatch.start_task() {
                 let begun = Instant::now();
                 let outcome = MutexGuard::unlocked(&mut state, || self.perform(number, &mut slot, task));
+                if outcome.report.record.judgement.verdict == Verdict::Error {
+                    self.check_disk(&mut state);
+                }
                 let now = Instant::now();
                 if outcome.wants_reboot && !state.dispatch.is_draining() {
                     state.departure = Departure::Reboot;
@@ -307,9 +311,13 @@ impl Crew {
         let mut state = self.state.lock();
         while state.end.is_none() {
             self.wake_others.wait_for(&mut state, DISK_CHECK_INTERVAL);
-            let shortage = MutexGuard::unlocked(&mut state, || housekeeping::check_disk(&self.site));
-            state.dispatch.pause(shortage, Instant::now());
-            self.wake_callers.notify_one();
+            self.check_disk(&mut state);
         }
+    }
+
+    fn check_disk(&self, state: &mut MutexGuard<'_, State>) {
+        let shortage = MutexGuard::unlocked(state, || housekeeping::check_disk(&self.site));
+        state.dispatch.pause(shortage, Instant::now());
+        self.wake_callers.notify_one();
     }
 }

@@ -145,7 +145,7 @@ impl Dispatch {
     pub fn pause(&mut self, reason: Option<String>, now: Instant) {
         if self.paused.is_some() != reason.is_some() {
             self.paused = reason;
-            self.tell_by(now);
+            self.release_reserved(now);
         }
     }
 

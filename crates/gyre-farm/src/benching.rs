@@ -48,7 +48,8 @@ pub(crate) fn review(
         // A pass elsewhere may be a flaky test's, so it counts only once the first machine is known to be broken.
         return Ok(doubt.standing.filter(|_| !benched).map_or(next.into(), Review::SettleAsBefore));
     }
-    if passed || !agent.online {
+    // An agent that is gone, or that knows what ails it, needs no watching.
+    if passed || !agent.online || agent.paused.is_some() {
         return Ok(next.into());
     }
     agent.health.failed(books.now);
