@@ -71,6 +71,9 @@ impl Agent {
         let unusable =
             |error| ErrorKind::Unavailable.because(format!("cannot use {}: {error}", options.dir.display()));
         let folder = Folder::claim(&options.dir).map_err(unusable)?;
+        let site = Arc::new(Site::open(options.clone(), farm, store, folder.path.clone()).map_err(unusable)?);
+        // A local run has nobody to tell, and meets the engine only if an item needs it.
+        let containers = site.farm.content(ContentScope::Upload).and_then(|_| site.containers.probe());
         let host = gethostname::gethostname();
         let info = AgentInfo {
             name: options.name.clone().unwrap_or_else(|| format!("{}-{}", host.display(), folder.suffix)),
@@ -79,11 +82,10 @@ impl Agent {
             slots: options.slots,
             os: std::env::consts::OS.to_owned(),
             arch: std::env::consts::ARCH.to_owned(),
-            containers: None,
+            containers,
             version: env!("CARGO_PKG_VERSION").to_owned(),
         };
         let name = info.name.clone();
-        let site = Arc::new(Site::open(options.clone(), farm, store, folder.path.clone()).map_err(unusable)?);
         let mut dispatch = Dispatch::new(info, Instant::now());
         dispatch.pause(housekeeping::check_disk(&site), Instant::now());
         let crew = Arc::new(Crew {

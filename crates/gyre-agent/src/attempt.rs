@@ -57,10 +57,11 @@ struct Attempt<'a> {
 }
 
 impl Slot {
-    /// Lays out the job's shared payload and the item's own.
+    /// Gets the job's image, and lays out its shared payload and the item's own.
     pub fn prepare(&mut self, task: &Task) -> Result<Arc<Shared>, Fault> {
         let brief = &task.job.brief;
         let deadline = Instant::now() + gyre_api::seconds(brief.setup.policy.setup_timeout_seconds);
+        self.image = self.site.containers.image_for(task, deadline)?;
         let fetcher = Fetcher { site: &self.site, job: brief.id, control: &task.control, deadline };
         let shared = task.job.shared(&fetcher)?;
         let (payload, access) = (task.assignment.item.payload.as_ref(), self.site.access(&brief.queue));
@@ -147,7 +148,7 @@ impl Attempt<'_> {
         shared: &Shared,
         finder: &Finder,
     ) -> Result<(Ending, Vec<String>, Vec<ResultFile>), Fault> {
-        let Slot { site, folders, executor } = &mut *self.slot;
+        let Slot { site, folders, executor, image } = &mut *self.slot;
         let (task, item) = (self.task, &self.task.assignment.item);
         let number = self.record.executions.len() as u32 + 1;
 
@@ -163,8 +164,15 @@ impl Attempt<'_> {
             environment::of_execution(task, &shared.path, number, rerun_list.transpose()?.as_deref());
         let evidence_dir = folders.kept.path().join(format!("timeout-{number}"));
         task.control.begin_execution(number, &folders.log);
-        let exit =
-            executor.run(&Launch { site, folders, task, variables: &variables, evidence_dir: &evidence_dir });
+        let exit = executor.run(&Launch {
+            site,
+            folders,
+            task,
+            image: image.as_ref(),
+            shared: &shared.path,
+            variables: &variables,
+            evidence_dir: &evidence_dir,
+        });
         task.control.end_execution(exit.as_ref().ok().and_then(|exit| exit.small_log.as_deref()));
         let exit = exit?;
 

@@ -9,6 +9,7 @@ use gyre_api::attempt::Metric;
 use serde::{Deserialize, Serialize};
 
 pub const CALLS_VARIABLE: &str = "GYRE_CALLS";
+pub(crate) const CALLS_FILE: &str = "calls.jsonl";
 /// For one execution: about 50,000 metrics.
 const MAX_CALLS_BYTES: u64 = 4 << 20;
 const MAX_TEXT_BYTES: usize = 1000;

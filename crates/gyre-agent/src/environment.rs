@@ -4,9 +4,10 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 use crate::attempt::Task;
-use crate::calls::CALLS_VARIABLE;
+use crate::calls::{CALLS_FILE, CALLS_VARIABLE};
 use crate::site::Site;
 use crate::slot::Folders;
+use crate::tools::Tools;
 
 pub(crate) const RERUN_VARIABLE: &str = "GYRE_RERUN_TESTS";
 
@@ -64,13 +65,32 @@ pub(crate) fn inherited(
     kept
 }
 
-/// The variables that are the same for every item of a slot, laid over `base`.
-pub(crate) fn of_slot(
-    site: &Site,
-    folders: &Folders,
-    base: &[(OsString, OsString)],
-) -> Vec<(OsString, OsString)> {
-    let work = folders.work.path();
+/// Where an item finds its folders and tools.
+pub(crate) struct Places<'a> {
+    pub work: &'a Path,
+    pub upload: &'a Path,
+    pub dumps: &'a Path,
+    pub mail: &'a Path,
+    pub log: &'a Path,
+    pub tools: &'a Tools,
+}
+
+/// The variables that are the same for every item that a slot runs outside containers.
+pub(crate) fn of_slot(site: &Site, folders: &Folders) -> Vec<(OsString, OsString)> {
+    let places = Places {
+        work: folders.work.path(),
+        upload: folders.upload.path(),
+        dumps: folders.dumps.path(),
+        mail: folders.mail.path(),
+        log: &folders.log,
+        tools: &site.tools,
+    };
+    of_places(&places, &site.inherited)
+}
+
+/// The variables that lead to `places`, laid over `base`.
+pub(crate) fn of_places(places: &Places<'_>, base: &[(OsString, OsString)]) -> Vec<(OsString, OsString)> {
+    let &Places { work, upload, dumps, mail, log, tools } = places;
     let extended = |name: &str, default: Option<&str>, more: &[&Path]| {
         let found = base
             .iter()
@@ -85,17 +105,17 @@ pub(crate) fn of_slot(
     let own: [(&str, OsString); 12] = [
         ("HELIX_WORKITEM_ROOT", work.into()),
         ("HELIX_WORKITEM_PAYLOAD", work.into()),
-        ("HELIX_WORKITEM_UPLOAD_ROOT", folders.upload.path().into()),
-        ("HELIX_DUMP_FOLDER", folders.dumps.path().into()),
-        ("HELIX_CURRENT_LOG", (&folders.log).into()),
-        ("HELIX_PYTHONPATH", site.tools.python().into()),
-        ("HELIX_SCRIPT_ROOT", (&site.tools.dir).into()),
-        ("GYRE_PROGRAM", (&site.tools.gyre).into()),
-        (CALLS_VARIABLE, folders.calls_file().into()),
+        ("HELIX_WORKITEM_UPLOAD_ROOT", upload.into()),
+        ("HELIX_DUMP_FOLDER", dumps.into()),
+        ("HELIX_CURRENT_LOG", log.into()),
+        ("HELIX_PYTHONPATH", tools.python().into()),
+        ("HELIX_SCRIPT_ROOT", (&tools.dir).into()),
+        ("GYRE_PROGRAM", (&tools.gyre).into()),
+        (CALLS_VARIABLE, mail.join(CALLS_FILE).into()),
         ("PWD", work.into()),
         // The work folder comes last, so that a payload's script runs by its bare name, as it does on Windows.
-        ("PATH", extended("PATH", Some("/usr/local/bin:/usr/bin:/bin"), &[site.tools.programs(), work])),
-        ("PYTHONPATH", extended("PYTHONPATH", None, &[&site.tools.dir])),
+        ("PATH", extended("PATH", Some("/usr/local/bin:/usr/bin:/bin"), &[tools.programs(), work])),
+        ("PYTHONPATH", extended("PYTHONPATH", None, &[&tools.dir])),
     ];
     let kept = base.iter().filter(|(name, _)| {
         !own.iter().any(|(own, _)| name == own || (cfg!(windows) && name.eq_ignore_ascii_case(own)))

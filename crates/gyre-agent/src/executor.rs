@@ -8,6 +8,7 @@ use gyre_core::job::Shell;
 use gyre_process::{Exit, Program, Run, Script, Warden, WardenOptions, crash_name, signal_name};
 
 use crate::attempt::Task;
+use crate::container::Image;
 use crate::environment;
 use crate::fault::Fault;
 use crate::site::Site;
@@ -23,6 +24,8 @@ pub(crate) struct Launch<'a> {
     pub site: &'a Site,
     pub folders: &'a Folders,
     pub task: &'a Task,
+    pub image: Option<&'a Image>,
+    pub shared: &'a Path,
     pub variables: &'a [(&'a str, OsString)],
     pub evidence_dir: &'a Path,
 }
@@ -31,16 +34,14 @@ impl Executor {
     pub fn run(&mut self, launch: &Launch<'_>) -> Result<Exit, Fault> {
         let Launch { site, folders, task, .. } = launch;
         let (setup, item) = (&task.job.brief.setup, &task.assignment.item);
-        if let Some(image) = task.job.brief.queue.image() {
-            return Err(Fault::User(format!(
-                "this agent cannot run containers, and the job asks for {image}"
-            )));
-        }
         let pre: Vec<&str> =
             setup.pre_commands.iter().chain(&item.options().pre_commands).map(String::as_str).collect();
         let post: Vec<&str> =
             item.options().post_commands.iter().chain(&setup.post_commands).map(String::as_str).collect();
         let script = Script { shell: shell(setup.shell), pre: &pre, command: &item.command, post: &post };
+        if let Some(image) = launch.image {
+            return site.containers.run(launch, image, &script);
+        }
         let env: Vec<(&str, &OsStr)> =
             launch.variables.iter().map(|(name, value)| (*name, value.as_os_str())).collect();
         self.runs += 1;
@@ -55,7 +56,7 @@ impl Executor {
         let warden = match &mut self.warden {
             Some(warden) => warden,
             none => none.insert(Warden::start(WardenOptions {
-                env: environment::of_slot(site, folders, &site.inherited),
+                env: environment::of_slot(site, folders),
                 user: site.options.user.clone(),
                 scratch: folders.scripts.clone(),
                 log: folders.log.clone(),

@@ -3,6 +3,7 @@
 mod agent;
 mod attempt;
 pub mod calls;
+mod container;
 mod control;
 mod dispatch;
 mod environment;

@@ -1,7 +1,7 @@
 //! One item, laid out in a folder that stays, and run with no farm to report to.
 
 use std::io::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,10 +12,12 @@ use gyre_api::job::Recipe;
 use gyre_api::{FarmApi, Result};
 use gyre_blobs::{Store, Workspace};
 use gyre_core::job::Shell;
+use gyre_process::Script;
 use uuid::Uuid;
 
 use crate::attempt::Task;
 use crate::control::Control;
+use crate::executor::Launch;
 use crate::job::Job;
 use crate::site::Site;
 use crate::slot::Slot;
@@ -26,6 +28,7 @@ const OUTPUT_INTERVAL: Duration = Duration::from_millis(30);
 pub struct Repro {
     slot: Slot,
     task: Task,
+    shared: PathBuf,
 }
 
 impl Repro {
@@ -47,8 +50,8 @@ impl Repro {
         let mut job = Job::new(JobBrief { id: job, queue, setup });
         job.export_to = Some(dir.join("shared"));
         let task = Task { assignment, job: Arc::new(job), control: Arc::new(Control::new(0)) };
-        slot.prepare(&task)?;
-        Ok(Self { slot, task })
+        let shared = slot.prepare(&task)?.path.clone();
+        Ok(Self { slot, task, shared })
     }
 
     pub fn work_dir(&self) -> &Path {
@@ -67,7 +70,7 @@ impl Repro {
 
     /// Runs the item as an agent would, copying what it prints to `output`.
     pub fn run(&mut self, output: &mut dyn Write) -> Result<AttemptRecord> {
-        let Self { slot, task } = self;
+        let Self { slot, task, .. } = self;
         task.control.set_followed(true);
         std::thread::scope(|scope| {
             let attempt = scope.spawn(|| slot.attempt(task));
@@ -94,15 +97,36 @@ impl Repro {
         })
     }
 
+    fn pre_commands(&self) -> impl Iterator<Item = &str> {
+        let own = &self.task.assignment.item.options().pre_commands;
+        self.task.job.brief.setup.pre_commands.iter().chain(own).map(String::as_str)
+    }
+
+    /// If the item runs in a container, holds a session like [`Self::shell`]'s in one, and gives its exit code.
+    pub fn shell_in_container(&self) -> Result<Option<i32>> {
+        let Self { slot: Slot { site, folders, image, .. }, task, shared } = self;
+        let Some(image) = image else { return Ok(None) };
+        let variables = &environment::of_execution(task, shared, 1, None);
+        let launch = Launch {
+            site,
+            folders,
+            task,
+            image: Some(image),
+            shared,
+            variables,
+            evidence_dir: folders.kept.path(),
+        };
+        let command = "exec \"${SHELL:-$(command -v bash || echo /bin/sh)}\"";
+        let pre: Vec<_> = self.pre_commands().collect();
+        let script = Script { shell: gyre_process::Shell::Posix, pre: &pre, command, post: &[] };
+        Ok(Some(site.containers.converse(&launch, image, &script)?))
+    }
+
     /// The user's shell, in the work folder, with the item's variables and after its pre commands.
     pub fn shell(&mut self) -> Result<Command> {
         let shared = self.slot.prepare(&self.task)?;
         let (setup, Slot { site, folders, .. }) = (&self.task.job.brief.setup, &self.slot);
-        let pre = setup
-            .pre_commands
-            .iter()
-            .chain(&self.task.assignment.item.options().pre_commands)
-            .map(String::as_str);
+        let pre = self.pre_commands();
         let (mut command, script) = match setup.shell {
             Shell::Posix => (Command::new("/bin/sh"), folders.mail.path().join("enter.sh")),
             Shell::Cmd => (Command::new("cmd"), folders.mail.path().join("enter.cmd")),
@@ -114,7 +138,7 @@ impl Repro {
         };
         std::fs::write(&script, pre.chain([last]).collect::<Vec<_>>().join(line_end))?;
         command.args(flags).arg(script).current_dir(folders.work.path()).env_clear();
-        command.envs(environment::of_slot(site, folders, &site.inherited));
+        command.envs(environment::of_slot(site, folders));
         command.envs(environment::of_execution(&self.task, &shared.path, 1, None));
         Ok(command)
     }

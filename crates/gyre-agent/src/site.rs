@@ -9,6 +9,7 @@ use gyre_api::FarmApi;
 use gyre_blobs::{Access, Scratch, Store};
 use parking_lot::Mutex;
 
+use crate::container::Containers;
 use crate::tools::Tools;
 use crate::{Options, environment};
 
@@ -18,6 +19,7 @@ pub(crate) struct Site {
     pub store: Store,
     pub dir: PathBuf,
     pub tools: Tools,
+    pub containers: Arc<Containers>,
     pub inherited: Vec<(OsString, OsString)>,
     empty_folders: Mutex<(usize, Vec<Scratch>)>,
 }
@@ -26,7 +28,8 @@ impl Site {
     pub fn open(options: Options, farm: Arc<dyn FarmApi>, store: Store, dir: PathBuf) -> io::Result<Self> {
         let tools = Tools::install(dir.join("tools"))?;
         let inherited = environment::inherited(std::env::vars_os(), &options.secrets);
-        Ok(Self { options, farm, store, dir, tools, inherited, empty_folders: Mutex::default() })
+        let containers = Arc::new(Containers::new(dir.clone()));
+        Ok(Self { options, farm, store, dir, tools, containers, inherited, empty_folders: Mutex::default() })
     }
 
     /// Who must be able to write to the folders of an item of `queue`.

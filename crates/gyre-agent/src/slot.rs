@@ -6,6 +6,8 @@ use std::sync::Arc;
 use gyre_blobs::{Access, LayOut, Scratch, Workspace};
 use gyre_digest::Digest;
 
+use crate::calls::CALLS_FILE;
+use crate::container::Image;
 use crate::executor::Executor;
 use crate::fault::Fault;
 use crate::site::Site;
@@ -14,6 +16,8 @@ pub(crate) struct Slot {
     pub site: Arc<Site>,
     pub folders: Folders,
     pub executor: Executor,
+    /// The image of the item that was last prepared.
+    pub image: Option<Image>,
 }
 
 pub(crate) struct Folders {
@@ -43,13 +47,13 @@ impl Slot {
             log: dir.join("console.log"),
             laid_out: Default::default(),
         };
-        Ok(Self { site, folders, executor: Executor::default() })
+        Ok(Self { site, folders, executor: Executor::default(), image: None })
     }
 }
 
 impl Folders {
     pub fn calls_file(&self) -> PathBuf {
-        self.mail.path().join("calls.jsonl")
+        self.mail.path().join(CALLS_FILE)
     }
 
     /// Leaves exactly `payload` in the work folder, and nothing in the others.

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 const PYTHON_WRAPPER: &str = "helix-python";
-const FILES: [(&str, &str); 4] = [
+pub(crate) const FILES: [(&str, &str); 4] = [
     ("helix/__init__.py", include_str!("../python/helix/__init__.py")),
     ("helix/public.py", include_str!("../python/helix/public.py")),
     ("helix/workitemutil.py", include_str!("../python/helix/workitemutil.py")),
@@ -17,17 +17,8 @@ pub(crate) struct Tools {
 }
 
 impl Tools {
-    /// Writes what is missing or differs.
     pub fn install(dir: PathBuf) -> io::Result<Self> {
-        for (name, text) in FILES {
-            let path = dir.join(name);
-            if fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
-                continue;
-            }
-            fs::create_dir_all(dir.join("helix"))?;
-            fs::File::create(&path).and_then(|file| make_executable(&file))?;
-            fs::write(&path, text)?;
-        }
+        write(&dir, &FILES)?;
         let gyre = std::env::current_exe()?;
         link(&gyre, &dir.join("gyre"))?;
         Ok(Self { dir, gyre })
@@ -42,6 +33,20 @@ impl Tools {
     pub fn programs(&self) -> &Path {
         self.gyre.parent().filter(|_| cfg!(windows)).unwrap_or(&self.dir)
     }
+}
+
+/// Writes those of `files` that are missing or differ.
+pub(crate) fn write(dir: &Path, files: &[(&str, &str)]) -> io::Result<()> {
+    for (name, text) in files {
+        let path = dir.join(name);
+        if fs::read(&path).is_ok_and(|found| found == text.as_bytes()) {
+            continue;
+        }
+        fs::create_dir_all(path.parent().unwrap_or(dir))?;
+        fs::File::create(&path).and_then(|file| make_executable(&file))?;
+        fs::write(&path, text)?;
+    }
+    Ok(())
 }
 
 #[cfg(unix)]

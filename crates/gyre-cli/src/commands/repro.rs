@@ -52,7 +52,11 @@ impl Repro {
             text::quoted(repro.command(), "$ ", 20).trim_end()
         ));
         if self.shell {
-            return enter(repro.shell()?);
+            return match repro.shell_in_container()? {
+                Some(0) => Ok(Exit::Passed),
+                Some(_) => Ok(Exit::Failed),
+                None => enter(repro.shell()?),
+            };
         }
 
         interrupt::answer_with([Box::new(repro.stopper()) as _]);

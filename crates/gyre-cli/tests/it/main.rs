@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod calls;
+mod containers;
 mod helix_sdk;
 mod history;
 mod payloads;
