@@ -44,7 +44,7 @@ impl Container {
         let settings = json!({
             "Image": image.id,
             "Entrypoint": [SHELL, KEEPER],
-            "Cmd": [if is_root() { "keep-owners" } else { "hand-over" }],
+            "Cmd": [image.user, if is_root() { "root" } else { "not-root" }],
             "User": "0:0",
             "WorkingDir": "/",
             "OpenStdin": true,

@@ -40,7 +40,7 @@ fn an_item_has_its_folders_and_the_images_environment() {
         env.CHOSEN = "a 'b' $c"
         command = '''
         set -e; whoami; echo second >&2; echo third
-        own.sh; cat $HELIX_CORRELATION_PAYLOAD/common.txt; env
+        chmod +x own.sh; own.sh; cat $HELIX_CORRELATION_PAYLOAD/common.txt; env
         touch new $HELIX_CORRELATION_PAYLOAD/new $HELIX_DUMP_FOLDER/core; test -r $HELIX_CURRENT_LOG
         echo uploaded >$HELIX_WORKITEM_UPLOAD_ROOT/up.txt
         gyre item metric 'a "b" \é' +1.5 os=linux "two=a
@@ -50,6 +50,10 @@ fn an_item_has_its_folders_and_the_images_environment() {
         '''"#,
     );
     sandbox.write("own/own.sh", "#!/bin/sh\necho from the payload");
+    sandbox.write(
+        "own/fixture/junit.xml",
+        r#"<testsuite><testcase name="old"><failure/></testcase></testsuite>"#,
+    );
     sandbox.write("shared/common.txt", "from the shared payload\n");
     sandbox.set("ON_THE_HOST", "yes");
     assert_eq!(item(&sandbox.run(0), "a")["tests"]["passed"], 1);
@@ -173,8 +177,9 @@ fn an_agent_that_is_not_root_gets_the_files_back() {
             command = '''
             set -e; umask 077
             for dir in . $HELIX_WORKITEM_UPLOAD_ROOT $HELIX_CORRELATION_PAYLOAD; do
-                mkdir -p $dir/tight/deep; echo $GYRE_EXECUTION >>$dir/tight/deep/file; chmod 500 $dir/tight/deep/.
-                [ $dir = $HELIX_CORRELATION_PAYLOAD ] || chmod 0 $dir/tight/deep/file $dir/tight
+                mkdir -p $dir/tight/deep; chmod u+w $dir/tight/deep/file || :
+                echo $GYRE_EXECUTION >>$dir/tight/deep/file
+                chmod 0 $dir/tight/deep/file $dir/tight/deep $dir/tight
             done
             [ $GYRE_EXECUTION = 1 ] && failure='<failure/>' || cat $GYRE_RERUN_TESTS
             echo "<testsuite><testcase name='t'>$failure</testcase></testsuite>" >junit.xml
