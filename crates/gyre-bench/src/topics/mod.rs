@@ -1,0 +1,37 @@
+//! Each topic measures a few related goals.
+
+mod fleet;
+mod hello;
+mod history;
+mod items;
+mod own_payloads;
+mod planning;
+mod reading;
+mod shared_payload;
+mod split;
+mod storing;
+
+use anyhow::Result;
+
+use crate::rig::Rig;
+use crate::table::Row;
+
+pub struct Topic {
+    pub name: &'static str,
+    /// Under root, it runs a second time as `nobody`.
+    pub also_unprivileged: bool,
+    pub run: fn(&Rig) -> Result<Vec<Row>>,
+}
+
+pub const TOPICS: &[Topic] = &[
+    Topic { name: "items", also_unprivileged: true, run: items::run },
+    Topic { name: "shared-payload", also_unprivileged: true, run: shared_payload::run },
+    Topic { name: "own-payloads", also_unprivileged: true, run: own_payloads::run },
+    Topic { name: "hello", also_unprivileged: true, run: hello::run },
+    Topic { name: "reading", also_unprivileged: false, run: reading::run },
+    Topic { name: "storing", also_unprivileged: false, run: storing::run },
+    Topic { name: "history", also_unprivileged: false, run: history::run },
+    Topic { name: "split", also_unprivileged: false, run: split::run },
+    Topic { name: "fleet", also_unprivileged: false, run: fleet::run },
+    Topic { name: "planning", also_unprivileged: false, run: planning::run },
+];
