@@ -1,7 +1,9 @@
 //! Measures Gyre against its speed goals, on Linux. See `docs/benchmark.md`.
 
 mod big_payload;
+mod cluster;
 mod project;
+mod relay;
 mod rig;
 mod sample;
 mod sqlite;

@@ -11,6 +11,7 @@ use crate::rig::{Rig, SLOTS, check_passed};
 use crate::stopwatch::Usage;
 
 pub const QUEUE: &str = "bench";
+pub const COMMAND: &str = "echo hi";
 const FILE: &str = "bench.proj";
 
 #[derive(Default)]

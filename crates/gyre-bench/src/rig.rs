@@ -8,7 +8,6 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Instant;
 
 use anyhow::{Context, Result, ensure};
 use gyre_api::job::JobStatus;
@@ -166,8 +165,7 @@ impl<'a> Rig<'a> {
     /// The seconds that `work` takes in this process.
     pub fn time(&self, work: impl FnOnce() -> Result<()>) -> Result<f64> {
         self.sync()?;
-        let started = Instant::now();
-        work().map(|()| started.elapsed().as_secs_f64())
+        stopwatch::time(work)
     }
 
     pub fn seconds(&self, command: &Command) -> Result<f64> {

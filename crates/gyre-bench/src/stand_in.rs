@@ -12,17 +12,19 @@ use gyre_core::ledger::Ledger;
 use gyre_core::verdict::judge;
 use uuid::Uuid;
 
+use crate::project::{COMMAND, QUEUE};
+
 pub struct StandIn<'a> {
     farm: &'a dyn FarmApi,
     exchange: Exchange,
 }
 
 impl<'a> StandIn<'a> {
-    pub fn new(farm: &'a dyn FarmApi, queue: &str) -> Self {
+    pub fn new(farm: &'a dyn FarmApi) -> Self {
         let agent = AgentInfo {
-            name: format!("stand-in-{queue}"),
+            name: "stand-in".to_owned(),
             session: Uuid::new_v4(),
-            queue: queue.to_owned(),
+            queue: QUEUE.to_owned(),
             slots: MAX_SLOTS,
             os: std::env::consts::OS.to_owned(),
             arch: std::env::consts::ARCH.to_owned(),
@@ -69,12 +71,12 @@ pub fn report(assignment: &Assignment, ledger: &Ledger, tests: Option<Attached>)
 }
 
 /// Sends a job of items that would print `hi`.
-pub fn submit(farm: &dyn FarmApi, queue: &str, build: usize, items: usize) -> Result<JobStatus> {
+pub fn submit(farm: &dyn FarmApi, build: usize, items: usize) -> Result<JobStatus> {
     let job = Job {
-        queue: queue.parse().map_err(anyhow::Error::msg)?,
+        queue: QUEUE.parse().map_err(anyhow::Error::msg)?,
         labels: Labels { project: "rocket".to_owned(), build: build.to_string(), ..Labels::default() },
         setup: Setup::new(Shell::Posix),
-        items: (0..items).map(|item| WorkItem::new(format!("item-{item}"), "echo hi")).collect(),
+        items: (0..items).map(|item| WorkItem::new(format!("item-{item}"), COMMAND)).collect(),
     };
     Ok(gyre_api::send::submit(farm, Uuid::new_v4(), job)?)
 }

@@ -43,7 +43,12 @@ fn peak_of_children() -> f64 {
     usage.ru_maxrss as f64 * 1024.0
 }
 
-pub fn median(mut values: Vec<f64>) -> f64 {
+pub fn time(work: impl FnOnce() -> Result<()>) -> Result<f64> {
+    let started = Instant::now();
+    work().map(|()| started.elapsed().as_secs_f64())
+}
+
+fn median(mut values: Vec<f64>) -> f64 {
     values.sort_by(f64::total_cmp);
     values[(values.len() - 1) / 2].midpoint(values[values.len() / 2])
 }

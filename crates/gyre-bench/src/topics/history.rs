@@ -16,7 +16,6 @@ use gyre_results::{Detail, Outcome};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::project::QUEUE;
 use crate::rig::Rig;
 use crate::sample;
 use crate::stand_in::{self, StandIn};
@@ -91,12 +90,12 @@ fn ask<T: DeserializeOwned>(rig: &Rig, args: &[&str], is_right: impl Fn(T) -> bo
 fn fill(rig: &Rig, shape: Shape) -> Result<HashMap<String, u64>> {
     let options = Options { local: true, ..Options::new(rig.path("home/farm.db")) };
     let farm = Farm::open(options, Store::open(rig.path("home/store"))?)?;
-    let mut agent = StandIn::new(&farm, QUEUE);
+    let mut agent = StandIn::new(&farm);
     let mut flakes = HashMap::new();
     let mut rng = Rng::with_seed(3);
     let mut reports = Vec::new();
     for run in 0..shape.runs {
-        stand_in::submit(&farm, QUEUE, run, shape.items)?;
+        stand_in::submit(&farm, run, shape.items)?;
         let mut left = shape.items;
         while left > 0 {
             crate::rig::check_interrupt()?;

@@ -4,13 +4,12 @@ use std::iter::repeat_n;
 
 use anyhow::Result;
 
-use crate::project::Project;
+use crate::project::{COMMAND, Project};
 use crate::rig::{Rig, SLOTS};
 use crate::stopwatch::medians;
 use crate::table::{Amount, Goal, MIB, Row, thousands};
 
 pub const ITEMS: usize = 5000;
-pub const COMMAND: &str = "echo hi";
 pub const XARGS: &str = "`xargs -P2 sh -c`";
 
 pub fn run(rig: &Rig) -> Result<Vec<Row>> {

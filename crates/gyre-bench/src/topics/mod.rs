@@ -1,5 +1,6 @@
 //! Each topic measures a few related goals.
 
+mod backlog;
 mod fleet;
 mod hello;
 mod history;
@@ -7,6 +8,8 @@ mod items;
 mod own_payloads;
 mod planning;
 mod reading;
+mod server_items;
+mod server_payload;
 mod shared_payload;
 mod split;
 mod storing;
@@ -32,6 +35,9 @@ pub const TOPICS: &[Topic] = &[
     Topic { name: "storing", also_unprivileged: false, run: storing::run },
     Topic { name: "history", also_unprivileged: false, run: history::run },
     Topic { name: "split", also_unprivileged: false, run: split::run },
+    Topic { name: "server-items", also_unprivileged: false, run: server_items::run },
+    Topic { name: "server-payload", also_unprivileged: false, run: server_payload::run },
+    Topic { name: "backlog", also_unprivileged: false, run: backlog::run },
     Topic { name: "fleet", also_unprivileged: false, run: fleet::run },
     Topic { name: "planning", also_unprivileged: false, run: planning::run },
 ];
