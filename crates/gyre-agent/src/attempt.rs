@@ -157,7 +157,12 @@ impl Attempt<'_> {
             let lines: String =
                 names.iter().map(|name| name.replace('\r', "\\r").replace('\n', "\\n") + "\n").collect();
             fs::File::create_new(&path)
-                .and_then(|mut file| std::io::Write::write_all(&mut file, lines.as_bytes()))
+                .and_then(|mut file| {
+                    // The item may run as another user, whatever the agent's umask.
+                    #[cfg(unix)]
+                    file.set_permissions(std::os::unix::fs::PermissionsExt::from_mode(0o644))?;
+                    std::io::Write::write_all(&mut file, lines.as_bytes())
+                })
                 .map(|()| path)
         });
         let variables =

@@ -169,7 +169,10 @@ impl Container {
                 }
                 Err(RecvTimeoutError::Disconnected) => {
                     let words = [b"the container ended too soon. ", &said[..], &complaint].concat();
-                    return Err(io::Error::other(String::from_utf8_lossy(words.trim_ascii_end())));
+                    return Err(io::Error::new(
+                        ErrorKind::UnexpectedEof,
+                        String::from_utf8_lossy(words.trim_ascii_end()),
+                    ));
                 }
             }
             for words in [&mut said, &mut complaint] {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use gyre_blobs::{Access, Scratch};
+use gyre_blobs::Scratch;
 use gyre_core::job::Shell;
 use gyre_core::queue::Os;
 use gyre_process::{CappedLog, Ending, Exit, Script};
@@ -110,9 +110,8 @@ impl Containers {
         let scripts = scripts_folder(launch)?;
         let prepared = script.prepare(scripts.path(), Path::new(view::SCRIPTS), None)?;
         let container = self.start(launch, image, scripts.path())?;
-        let code = terminal::converse(&container, &prepared.argv)?;
-        container.finish()?;
-        Ok(code)
+        let code = terminal::converse(&container, &prepared.argv);
+        Ok(container.finish().and(code)?)
     }
 
     fn run_script(
@@ -127,20 +126,19 @@ impl Containers {
         let container = self.start(launch, image, scripts.path())?;
         let mut watch =
             Watch { container: &container, launch, log, started: Instant::now(), leftovers: Vec::new() };
-        let conclusion = prepared.conclude(watch.supervise(&prepared.argv)?)?;
-        view::open_up(scripts.path())?;
-        let ending = match conclusion.post_argv.map(|argv| watch.supervise(&argv)).transpose()? {
-            Some(interruption @ (Ending::TimedOut | Ending::Cancelled)) => interruption,
-            _ => conclusion.ending,
-        };
+        let ending = watch.run(&prepared, scripts.path());
         let leftovers = watch.leftovers;
-        container.finish()?;
-        Ok((ending, leftovers))
+        // Also after a fault, so that the files come back to the agent.
+        let finished = container.finish();
+        if finished.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::UnexpectedEof) {
+            // Something killed the container before it could do that, so another does it, if one can start.
+            let _ = self.start(launch, image, scripts.path()).map(Container::finish);
+        }
+        Ok((ending?, finished.map(|()| leftovers)?))
     }
 
     fn start(&self, launch: &Launch<'_>, image: &Image, scripts: &Path) -> Result<Container, Fault> {
         view::open_up(scripts)?;
-        view::open_up(launch.folders.mail.path())?;
         view::set_mode(&launch.folders.log, 0o644)?;
         let mounts = view::mounts(launch, &self.tools_dir(), scripts);
         Container::start(self.engine(), &self.owner(), image, &mounts, view::variables(launch, image))
@@ -181,8 +179,11 @@ impl Containers {
     }
 }
 
-fn scripts_folder(launch: &Launch<'_>) -> gyre_blobs::Result<Scratch> {
-    Scratch::open_with(launch.folders.scripts.with_extension("container"), Access::Everyone)
+/// Only the agent may write to it, since [`view::open_up`] would follow a link.
+fn scripts_folder(launch: &Launch<'_>) -> Result<Scratch, Fault> {
+    let folder = Scratch::open(launch.folders.scripts.with_extension("container"))?;
+    view::set_mode(folder.path(), 0o755)?;
+    Ok(folder)
 }
 
 fn problem_with_variables(launch: &Launch<'_>) -> Option<String> {

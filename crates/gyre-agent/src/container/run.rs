@@ -2,14 +2,15 @@
 
 use std::ffi::OsString;
 use std::io::{self, Write};
+use std::path::Path;
 use std::sync::mpsc::RecvTimeoutError;
 use std::time::{Duration, Instant};
 
-use gyre_process::{CappedLog, Ending};
+use gyre_process::{CappedLog, Ending, PreparedScript};
 
 use super::engine::{Attachment, Frame};
 use super::instance::Container;
-use super::view::LAUNCHER;
+use super::view::{self, LAUNCHER};
 use crate::executor::Launch;
 use crate::fault::Fault;
 
@@ -74,8 +75,18 @@ impl Output {
 }
 
 impl Watch<'_> {
+    /// Runs a script whose files are in `folder`, and its post commands if it did not get to them.
+    pub fn run(&mut self, script: &PreparedScript<'_>, folder: &Path) -> Result<Ending, Fault> {
+        let conclusion = script.conclude(self.supervise(&script.argv)?)?;
+        view::open_up(folder)?;
+        Ok(match conclusion.post_argv.map(|argv| self.supervise(&argv)).transpose()? {
+            Some(interruption @ (Ending::TimedOut | Ending::Cancelled)) => interruption,
+            _ => conclusion.ending,
+        })
+    }
+
     /// Runs `argv` until it and all that it started are gone.
-    pub fn supervise(&mut self, argv: &[OsString]) -> Result<Ending, Fault> {
+    fn supervise(&mut self, argv: &[OsString]) -> Result<Ending, Fault> {
         let (container, task) = (self.container, self.launch.task);
         let timeout = gyre_api::seconds(task.assignment.item.timeout_seconds);
         let command =

@@ -14,7 +14,7 @@ use crate::support::{Running, Sandbox, assert_contains, eventually, item};
 
 const OTHER_USER: &[&str] =
     &["USER helixbot", "ENTRYPOINT [\"/bin/false\"]", "ENV PATH=/bin:/opt FROM_IMAGE=yes"];
-const SLEEPER: &str = "[[item]]\nname = 'a'\ncommand = 'echo asleep; sleep 80'";
+const SLEEPER: &str = "[[item]]\nname = 'a'\ncommand = 'mkdir -p a/b; echo asleep; sleep 80'";
 
 fn wait_for_sleeper(sandbox: &Sandbox) {
     let log = sandbox.path("home/agents/0/0/console.log");
@@ -25,6 +25,19 @@ fn start(sandbox: &Sandbox) -> Running {
     let running = sandbox.start(&["run", "--json", "--slots", "1"]);
     wait_for_sleeper(sandbox);
     running
+}
+
+/// Runs `script` as a user who may use Docker, is not root, and keeps new files private.
+fn start_unprivileged(sandbox: &Sandbox, script: &str) -> Running {
+    // Not in this process, where another thread's child could inherit the open file and make it busy.
+    Running::of(Command::new("cp").arg(env!("CARGO_BIN_EXE_gyre")).arg(sandbox.path("gyre")))
+        .finish()
+        .expect(0);
+    std::os::unix::fs::chown(sandbox.path(""), Some(4321), None).unwrap();
+    let mut command = Command::new("sh");
+    command.args(["-c", &format!("umask 077; {script}")]).env_clear();
+    command.env("GYRE_HOME", sandbox.path("home")).current_dir(sandbox.path(""));
+    Running::of(command.uid(4321).gid(fs::metadata("/var/run/docker.sock").unwrap().gid()))
 }
 
 #[test]
@@ -186,19 +199,10 @@ fn an_agent_that_is_not_root_gets_the_files_back() {
             '''"#,
         );
         sandbox.write("rules.json", r#"{"version": 1, "defaultOnFailure": "rerun", "localRerunCount": 1}"#);
-        fs::copy(env!("CARGO_BIN_EXE_gyre"), sandbox.path("gyre")).unwrap();
-        std::os::unix::fs::chown(sandbox.path(""), Some(4321), None).unwrap();
-        let mut command = Command::new("sh");
-        command.args(["-c", "umask 077; ./gyre run --json && ./gyre files last a --out out >&2"]).env_clear();
-        command.env("GYRE_HOME", sandbox.path("home")).current_dir(sandbox.path(""));
-        command.uid(4321).gid(fs::metadata("/var/run/docker.sock").unwrap().gid());
-        let report = Running::of(&mut command).finish().expect(0).json();
+        let script = "./gyre run --json && ./gyre files last a --out out >&2 && rm -rf home";
+        let report = start_unprivileged(&sandbox, script).finish().expect(0).json();
         assert_eq!(report["jobs"][0]["items"][0]["tests"]["flaky"], 1);
         assert_eq!(sandbox.read("out/tight/deep/file"), "1\n2\n");
-        let mut removal = Command::new("rm");
-        Running::of(removal.args(["-rf", "home"]).current_dir(sandbox.path("")).uid(4321).gid(4321))
-            .finish()
-            .expect(0);
     }
 }
 
@@ -229,11 +233,12 @@ fn no_container_outlives_its_agent() {
 }
 
 #[test]
-#[ignore = "needs Docker and busybox"]
+#[ignore = "needs root, Docker and busybox"]
 fn a_container_that_is_ended_from_outside_is_the_machines_error() {
     let image = Image::busybox(&[]);
     let sandbox = sandbox(&image.0, &format!("policy.max_attempts = 1\n{SLEEPER}"));
-    let running = start(&sandbox);
+    let running = start_unprivileged(&sandbox, "./gyre run --slots 1; code=$?; rm -rf home && exit $code");
+    wait_for_sleeper(&sandbox);
     docker(&["kill", &image.containers()[0]]);
     running.finish().expect(3);
 }

@@ -1,5 +1,6 @@
 //! Getting images, and whose fault it is if that fails.
 
+use std::net::TcpListener;
 use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixListener;
 
@@ -99,4 +100,33 @@ fn an_absent_or_stuck_engine_is_the_machines_error() {
     sandbox.gyre(&["run", "--queue", "local"]).expect(0);
     assert!(stuck.accept().is_err(), "a run without an image called the engine");
     assert_machines_error(&sandbox, "ran out of time while asking the container engine");
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn a_pull_counts_as_set_up() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let image = format!("{}/tool:1", silent.local_addr().unwrap());
+    assert_machines_error(
+        &sandbox(&image, &format!("policy.setup_timeout = 1\n{ONE_ITEM}")),
+        "set-up ran out of time",
+    );
+}
+
+#[test]
+fn the_engine_is_where_docker_would_look() {
+    let mut sandbox = sandbox("127.0.0.1:1/tool:1", ONE_ITEM);
+    let folder = sandbox.path("").display().to_string();
+    sandbox.set("DOCKER_CONFIG", &folder);
+    sandbox.set("XDG_RUNTIME_DIR", &folder);
+    drop(UnixListener::bind(sandbox.path("docker.sock")).unwrap());
+    assert_machines_error(&sandbox, &format!("{folder}docker.sock"));
+
+    let context = serde_json::json!({"Name": "desk", "Endpoints": {"docker": {"Host": format!("unix://{folder}desk")}}});
+    sandbox.write("contexts/meta/0a/meta.json", context.to_string());
+    sandbox.write("config.json", r#"{"currentContext": "desk"}"#);
+    assert_machines_error(&sandbox, &format!("{folder}desk"));
+
+    sandbox.set("DOCKER_HOST", "tcp://127.0.0.1:1");
+    assert_machines_error(&sandbox, "no container engine is running at tcp://127.0.0.1:1");
 }
