@@ -1,3 +1,4 @@
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -14,6 +15,8 @@ pub struct Options {
     pub slots: u32,
     /// Items run as this user.
     pub user: Option<User>,
+    /// What items inherit in place of the agent's own variables, such as the `HOME` of `user`.
+    pub env: Vec<(OsString, OsString)>,
     /// Values that no inherited variable may carry to an item, whatever its name.
     pub secrets: Vec<String>,
     pub log_cap: u64,
@@ -41,6 +44,7 @@ impl Options {
             name: None,
             slots,
             user: None,
+            env: Vec::new(),
             secrets: Vec::new(),
             log_cap: gyre_process::WardenOptions::default().log_cap,
             upload_limits: TakeLimits::default(),

@@ -27,7 +27,9 @@ pub(crate) struct Site {
 impl Site {
     pub fn open(options: Options, farm: Arc<dyn FarmApi>, store: Store, dir: PathBuf) -> io::Result<Self> {
         let tools = Tools::install(dir.join("tools"))?;
-        let inherited = environment::inherited(std::env::vars_os(), &options.secrets);
+        let mut inherited = environment::inherited(std::env::vars_os(), &options.secrets);
+        inherited.retain(|(name, _)| options.env.iter().all(|(replaced, _)| replaced != name));
+        inherited.extend_from_slice(&options.env);
         let containers = Arc::new(Containers::new(dir.clone()));
         Ok(Self { options, farm, store, dir, tools, containers, inherited, empty_folders: Mutex::default() })
     }
