@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use gyre_api::{ContentScope, FarmApi};
+use gyre_api::{Client, ClientOptions, ContentScope, FarmApi};
 use gyre_blobs::{Digest, Store};
 use gyre_farm::Farm;
 use gyre_plan::Sending;
 use uuid::Uuid;
 
-use crate::failure::{Failure, Result};
+use crate::failure::Result;
 use crate::home::Home;
 
 #[derive(Clone, Debug)]
@@ -24,6 +24,12 @@ fn variable(name: &str) -> Option<String> {
 impl Server {
     pub fn from_environment() -> Option<Self> {
         Some(Self { url: variable("GYRE_SERVER")?, token: variable("GYRE_TOKEN") })
+    }
+
+    pub fn client(self) -> Result<Client> {
+        let options =
+            ClientOptions { ca_cert: variable("GYRE_CA_CERT").map(Into::into), ..Default::default() };
+        Ok(Client::new(&self.url, self.token, options)?)
     }
 
     /// Each token goes only to the server that it was given for.
@@ -68,7 +74,7 @@ impl Connection {
             let farm = Arc::new(Farm::open(options, home.store()?)?);
             return Ok(Self { farm: farm.clone(), home, local: Some(farm), program });
         };
-        Err(Failure::bad_input(format!("cannot reach {} with {:?}", server.url, server.token.is_some())))
+        Ok(Self { farm: Arc::new(server.client()?), home, local: None, program })
     }
 
     /// Where content is on this machine.

@@ -52,6 +52,11 @@ impl Home {
         self.open_store("cache", sender)
     }
 
+    /// What `gyre agent` has fetched, and what it has yet to upload.
+    pub fn agent_cache(&self) -> Result<Store> {
+        self.open_store("agent-cache", false)
+    }
+
     fn open_store(&self, name: &str, sender: bool) -> Result<Store> {
         let options = gyre_blobs::Options { exclude: Some(self.0.clone()), sender, ..Default::default() };
         Ok(Store::open_with(self.0.join(name), options)?)

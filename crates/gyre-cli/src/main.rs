@@ -2,10 +2,12 @@
 
 mod commands;
 mod connection;
+mod daemon;
 mod failure;
 mod follow;
 mod home;
 mod interrupt;
+mod item_user;
 mod lookup;
 mod output;
 mod session;

@@ -13,9 +13,9 @@ pub struct Config {
     /// `HOST:PORT`. Port 0 takes any that is free.
     pub listen: String,
     /// A path or a `sqlite:` URL. By default, `farm.db` in the home folder.
-    pub database: Option<String>,
+    pub database: Option<Place>,
     /// A path or a `file://` URL. By default, `store` in the home folder.
-    pub storage: Option<String>,
+    pub storage: Option<Place>,
     pub lease_seconds: f64,
     pub keep_days: f64,
     pub log_format: LogFormat,
@@ -24,9 +24,21 @@ pub struct Config {
     /// Becomes the admin token of a farm that has none.
     #[serde(skip)]
     pub admin_token: Option<Secret>,
-    /// Where relative paths in `database` and `storage` start.
-    #[serde(skip)]
-    pub base: PathBuf,
+}
+
+/// A path or a URL.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(from = "String")]
+pub struct Place {
+    text: String,
+    /// Where a relative path starts.
+    base: PathBuf,
+}
+
+impl From<String> for Place {
+    fn from(text: String) -> Self {
+        Self { text, base: PathBuf::new() }
+    }
 }
 
 #[derive(Clone)]
@@ -85,7 +97,6 @@ impl Default for Config {
             tls: None,
             limits: Limits::default(),
             admin_token: None,
-            base: PathBuf::new(),
         }
     }
 }
@@ -123,10 +134,10 @@ impl Config {
             let line = text[..error.span().map_or(0, |span| span.start)].split('\n').count();
             unusable(&format_args!("line {line}: {}", error.message()))
         })?;
-        let base = path.parent().unwrap_or(path).to_owned();
-        let tls =
-            config.tls.clone().map(|Tls { cert, key }| Tls { cert: base.join(cert), key: base.join(key) });
-        Ok(Self { tls, base, ..config })
+        let base = path.parent().unwrap_or(path);
+        let rebase = |place: Place| Place { base: base.to_owned(), ..place };
+        let tls = config.tls.map(|Tls { cert, key }| Tls { cert: base.join(cert), key: base.join(key) });
+        Ok(Self { tls, database: config.database.map(rebase), storage: config.storage.map(rebase), ..config })
     }
 
     pub(crate) fn check(&self) -> Result<()> {
@@ -154,19 +165,21 @@ impl Config {
     }
 
     pub(crate) fn database_path(&self, home: &Path) -> Result<PathBuf> {
-        self.database.as_ref().map_or(Ok(home.join("farm.db")), |text| self.path(text, "database", "sqlite:"))
+        self.database.as_ref().map_or(Ok(home.join("farm.db")), |place| place.path("database", "sqlite:"))
     }
 
     pub(crate) fn storage_path(&self, home: &Path) -> Result<PathBuf> {
-        self.storage.as_ref().map_or(Ok(home.join("store")), |text| self.path(text, "storage", "file:"))
+        self.storage.as_ref().map_or(Ok(home.join("store")), |place| place.path("storage", "file:"))
     }
+}
 
-    /// `text` is a path, or a URL that begins with `scheme`. Errors leave it out, since a URL may hold a password.
-    fn path(&self, text: &str, what: &str, scheme: &str) -> Result<PathBuf> {
+impl Place {
+    /// A URL must begin with `scheme`. Errors leave the text out, since a URL may hold a password.
+    fn path(&self, what: &str, scheme: &str) -> Result<PathBuf> {
         let refuse = |why: &str| {
             ErrorKind::Invalid.because(format!("the {what} {why}: give a path or a {scheme} URL"))
         };
-        let text = text.trim();
+        let text = self.text.trim();
         let path = match (text.split_at_checked(scheme.len()), text.split_once("://")) {
             (Some((head, rest)), _) if head.eq_ignore_ascii_case(scheme) => url_path(rest),
             (_, Some((other, _))) => return Err(refuse(&format!("cannot be at {other}:// in this version"))),

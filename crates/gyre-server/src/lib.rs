@@ -23,7 +23,7 @@ use gyre_blobs::Store;
 use gyre_farm::Farm;
 use tokio_rustls::TlsAcceptor;
 
-pub use config::{Config, Limits, LogFormat, Secret, Tls};
+pub use config::{Config, Limits, LogFormat, Place, Secret, Tls};
 pub use first_token::ADMIN_TOKEN_FILE;
 /// Cancel it, from any thread, to stop a server.
 pub use tokio_util::sync::CancellationToken as Shutdown;

@@ -1,7 +1,9 @@
 //! The subcommands.
 
+mod agent;
 mod eval;
 mod files;
+mod fleet;
 mod helix_sdk;
 mod history;
 mod item;
@@ -12,6 +14,8 @@ mod plan;
 mod repro;
 mod results;
 mod run;
+mod server;
+mod token;
 
 use crate::failure::Result;
 
@@ -52,6 +56,17 @@ pub enum Command {
     /// Make `dotnet msbuild` run Helix projects with Gyre
     #[command(subcommand)]
     HelixSdk(helix_sdk::HelixSdk),
+    /// Serve a farm to other machines
+    Server(server::Serve),
+    /// Run a server's work items on this machine
+    Agent(agent::Join),
+    /// List, add, remove, open or close a server's queues
+    Queues(fleet::Queues),
+    /// List, drain, enable or remove a server's agents
+    Agents(fleet::Agents),
+    /// Create, list or revoke a server's tokens
+    #[command(subcommand)]
+    Token(token::Token),
     /// From inside a work item: ask for a retry or a reboot, or send a metric
     #[command(subcommand)]
     Item(item::Item),
@@ -77,6 +92,11 @@ impl Command {
             Self::Metrics(command) => command.run(json),
             Self::Gc(command) => command.run(json),
             Self::HelixSdk(command) => command.run(),
+            Self::Server(command) => command.run(json),
+            Self::Agent(command) => command.run(json),
+            Self::Queues(command) => command.run(json),
+            Self::Agents(command) => command.run(json),
+            Self::Token(command) => command.run(json),
             Self::Item(command) => command.run(),
         }
     }

@@ -4,12 +4,14 @@
 
 mod calls;
 mod containers;
+mod farm;
 mod helix_sdk;
 mod history;
 mod payloads;
 mod reruns;
 mod results;
 mod running;
+mod separate_user;
 mod specs;
 mod state;
 mod support;
