@@ -57,6 +57,8 @@ pub struct Project {
     pub(crate) default_targets: Vec<String>,
     /// Tasks that a `UsingTask` declares, and so takes away from the built-in ones.
     pub(crate) compiled_tasks: NameMap<()>,
+    /// The item elements, outside targets, whose wildcards found no file.
+    pub(crate) empty_wildcards: NameMap<Vec<Location>>,
     pub(crate) progress: Progress,
 }
 
@@ -80,6 +82,7 @@ impl Project {
             initial_targets: Vec::new(),
             default_targets: Vec::new(),
             compiled_tasks: NameMap::default(),
+            empty_wildcards: NameMap::default(),
             progress: Progress::default(),
         }
     }
@@ -154,6 +157,11 @@ impl Project {
 
     pub fn take_items(&mut self, item_type: &str) -> Vec<Item> {
         self.state.items.remove(item_type).unwrap_or_default()
+    }
+
+    /// Where items of a type were to be included by a wildcard that found no file.
+    pub fn empty_wildcards(&self, item_type: &str) -> &[Location] {
+        self.empty_wildcards.get(item_type).map_or(&[], Vec::as_slice)
     }
 
     pub fn has_target(&self, name: &str) -> bool {

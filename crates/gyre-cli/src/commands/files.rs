@@ -58,6 +58,12 @@ impl Files {
     }
 }
 
+/// The names of the files that `gyre files` would save.
+pub fn names(connection: &Connection, job: Uuid, index: u32) -> Result<Vec<String>> {
+    let item = ItemFiles { connection, job, detail: connection.farm.item(job, index)? };
+    Ok(item.list()?.into_iter().map(|file| file.path).collect())
+}
+
 struct ItemFiles<'a> {
     connection: &'a Connection,
     job: Uuid,

@@ -161,7 +161,7 @@ impl Outcome {
         let has_failed = job.verdict != Some(Verdict::Passed);
         for item in lookup::items(&*connection.farm, job.id, ItemFilter::default()) {
             let item = item?;
-            let completed = completed_item(connection, position, job.id, &item);
+            let completed = completed_item(connection, position, job.id, &item)?;
             if has_failed && completed.failed && !item.tolerated {
                 let (name, verdict, see) = (&item.name, word(item.verdict), &completed.console_uri);
                 self.failures.push(format!(

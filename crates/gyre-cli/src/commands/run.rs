@@ -158,10 +158,12 @@ pub(super) fn completed_item(
     job: usize,
     id: Uuid,
     item: &ItemStatus,
-) -> CompletedItem {
-    let console_uri = format!("{} logs {id} {}", connection.program, text::argument(&item.name));
+) -> Result<CompletedItem> {
+    let command = |verb| format!("{} {verb} {id} {}", connection.program, text::argument(&item.name));
     let failed = item.verdict != Some(Verdict::Passed);
-    CompletedItem { job, name: item.name.clone(), failed, console_uri, files: Vec::new() }
+    let names = if failed { super::files::names(connection, id, item.index)? } else { Vec::new() };
+    let files = names.into_iter().map(|name| (name, command("files"))).collect();
+    Ok(CompletedItem { job, name: item.name.clone(), failed, console_uri: command("logs"), files })
 }
 
 /// Returns whether the spec's last hooks raised no error. The jobs' report is printed either way.
@@ -169,7 +171,7 @@ fn finish_hooks(hooks: Hooks, connection: &Connection, ids: &[Option<Uuid>], wai
     let mut completed = Vec::new();
     for (job, id) in ids.iter().enumerate().filter_map(|(job, id)| Some((job, id.filter(|_| waited)?))) {
         for item in lookup::items(&*connection.farm, id, ItemFilter::default()) {
-            completed.push(completed_item(connection, job, id, &item?));
+            completed.push(completed_item(connection, job, id, &item?)?);
         }
     }
     let printed = hooks.after_completion(&completed);

@@ -15,16 +15,47 @@ use crate::project::{Project, Property};
 use crate::schema::assignments;
 use crate::xml::Element;
 
-pub(super) fn run(project: &mut Project, group: &Element) -> Result<()> {
+/// `target_start` is the last id that was given before the group's target began.
+pub(super) fn run(project: &mut Project, group: &Element, target_start: u64) -> Result<()> {
     if !Expander::new(project, &group.location).holds(group.condition())? {
         return Ok(());
     }
+    // While a group runs, MSBuild shows its new items before those that the target added earlier.
+    let earlier = target_start + 1..project.state.last_id + 1;
+    let reorders =
+        group.is("ItemGroup") && !earlier.is_empty() && group.children.iter().skip(1).any(reads_items);
+    let (is_earlier, is_new) =
+        (|item: &Item| earlier.contains(&item.id), |item: &Item| item.id >= earlier.end);
     for element in group.children.iter() {
+        let before = project.state.last_id;
         let changes =
             if group.is("PropertyGroup") { property(project, element) } else { item(project, element) };
         changes.and_then(|changes| project.state.apply(changes)).at(&element.location)?;
+        if reorders {
+            swap_last_runs(project.state.items.or_default(&element.name), is_earlier, |item| {
+                item.id > before
+            });
+        }
+    }
+    let mut restored = HashSet::new();
+    for element in group.children.iter().filter(|element| reorders && restored.insert(&element.name)) {
+        swap_last_runs(project.state.items.or_default(&element.name), is_new, is_earlier);
     }
     Ok(())
+}
+
+fn reads_items(element: &Element) -> bool {
+    let mut texts = element.attributes.iter().map(|(_, value)| value).chain([&element.text]);
+    texts.any(|text| text.contains(['@', '%'])) || element.children.iter().any(reads_items)
+}
+
+/// If the list ends in a run of `first` items and a run of `second` items, they change places.
+fn swap_last_runs(items: &mut [Item], first: impl Fn(&Item) -> bool, second: impl Fn(&Item) -> bool) {
+    let middle = items.len() - items.iter().rev().take_while(|item| second(item)).count();
+    if middle < items.len() {
+        let start = middle - items[..middle].iter().rev().take_while(|item| first(item)).count();
+        items[start..].rotate_left(middle - start);
+    }
 }
 
 fn property(project: &Project, element: &Element) -> Result<Vec<Change>> {

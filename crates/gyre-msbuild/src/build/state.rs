@@ -64,6 +64,32 @@ pub(crate) struct State {
     journal: Option<Journal>,
 }
 
+/// The changes of many batches, without the values that later ones replace.
+#[derive(Default)]
+pub(crate) struct Merged {
+    properties: NameMap<Property>,
+    added: NameMap<Vec<Item>>,
+    edits: Vec<Change>,
+}
+
+impl Merged {
+    pub fn add(&mut self, changes: Vec<Change>) {
+        for change in changes {
+            match change {
+                Change::Set(name, property) => drop(self.properties.insert(&name, property)),
+                Change::Add(item_type, items) => self.added.or_default(&item_type).extend(items),
+                edit => self.edits.push(edit),
+            }
+        }
+    }
+
+    pub fn into_changes(self) -> Vec<Change> {
+        let set = self.properties.into_entries().map(|(name, property)| Change::Set(name.into(), property));
+        let added = self.added.into_entries().map(|(item_type, items)| Change::Add(item_type.into(), items));
+        set.chain(added).chain(self.edits).collect()
+    }
+}
+
 #[derive(Default)]
 struct Pending {
     removed: HashSet<u64>,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::batch::{Bucket, buckets};
 use super::groups;
-use super::state::State;
+use super::state::{Merged, State};
 use crate::engine::Engine;
 use crate::error::{At, Location, Result, bail};
 use crate::expand::Expander;
@@ -58,9 +58,10 @@ impl<'r> Run<'r> {
         else {
             return Ok(());
         };
+        let start = self.project.state.last_id;
         for step in target.children.iter() {
             match &*step.name {
-                "PropertyGroup" | "ItemGroup" => groups::run(self.project, step)?,
+                "PropertyGroup" | "ItemGroup" => groups::run(self.project, step, start)?,
                 "OnError" => {}
                 _ => tasks::run(self, step, is_current).at(&step.location)?,
             }
@@ -83,16 +84,16 @@ impl<'r> Run<'r> {
         if buckets.len() == 1 && self.outside.is_none() {
             return self.body(target);
         }
-        let mut changes = Vec::new();
+        let mut changes = Merged::default();
         let result = buckets.iter().try_for_each(|bucket| {
             self.bucket = bucket;
             self.begin_batch();
             let result = self.body(target);
-            changes.extend(self.project.state.undo());
+            changes.add(self.project.state.undo());
             result
         });
         self.swap_states();
-        self.project.state.replay(changes).and(result)
+        self.project.state.replay(changes.into_changes()).and(result)
     }
 }
 

@@ -5,9 +5,10 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use crate::error::{At, Error, Result};
+use crate::escape::split_list;
 use crate::expand::syntax::{MetadataRef, list_refs, metadata_refs};
 use crate::expand::{Expander, MetadataSource, check_count};
-use crate::glob::{Matching, Selection};
+use crate::glob::{Glob, Matching, Selection};
 use crate::item::{Item, Metadata, is_well_known};
 use crate::names::{NameMap, same};
 use crate::project::Project;
@@ -184,6 +185,12 @@ impl ItemPass {
 fn include(project: &mut Project, element: &Element) -> Result<()> {
     let expander = Expander::new(project, &element.location);
     let mut items = expander.included(element.get("Include"), element.get("Exclude"), Matching::Paths)?;
+    let is_text = |entry: &str| !entry.starts_with(['@', '$']) || !entry.ends_with(')');
+    let has_wildcard = split_list(element.get("Include"))
+        .any(|entry| is_text(entry) && Glob::parse(entry, project.directory()).is_some());
+    if has_wildcard && items.iter().all(|item| item.glob.is_none()) {
+        project.empty_wildcards.or_default(&element.name).push(element.location.clone());
+    }
     project.apply_definitions(&element.name, &mut items);
     if references(element).next().is_some() {
         for item in &mut items {

@@ -145,6 +145,9 @@ impl<'a> Expander<'a> {
             }
             _ => {
                 let call = |item: &Item| {
+                    if item.identity.is_empty() {
+                        bail!("`{name}` cannot be called on an entry that a transform left empty");
+                    }
                     let result =
                         functions::call_member(Value::Text(item.identity().into()), name, arguments)?;
                     Ok(renamed(item, &result.escaped()))

@@ -119,6 +119,7 @@ const GRAMMAR: &[(&str, &[&str])] = &[
         "inside",
         &[
             "<ItemGroup>{change}</ItemGroup>",
+            "<ItemGroup>{change}{change}{change}</ItemGroup>",
             "<ItemGroup{if}>{change}{change}</ItemGroup>",
             "<PropertyGroup><P{batch_if}>{batched}</P></PropertyGroup>",
             "<PropertyGroup><Q>$(Q){batched}</Q></PropertyGroup>",

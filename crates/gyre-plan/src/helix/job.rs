@@ -38,7 +38,7 @@ pub(super) fn describe(
     warnings: &mut Vec<String>,
 ) -> Result<Job<Source>, PlanError> {
     refuse_unsupported(build)?;
-    warn_of_idle_hooks(build, warnings);
+    warn_of_lost_work(build, warnings);
     let queue = queue(build, warnings)?;
     if build.flag("IncludeXHarnessCli", false)? {
         warnings.push(format!(
@@ -87,8 +87,13 @@ fn refuse_unsupported(build: &Project) -> Result<(), PlanError> {
     Ok(())
 }
 
-/// MSBuild says nothing of a hook on a target that does not exist, though it may be what adds the tests.
-fn warn_of_idle_hooks(build: &Project, warnings: &mut Vec<String>) {
+/// MSBuild says nothing of a name that it took for a wildcard, or of a hook on a target that does not exist.
+fn warn_of_lost_work(build: &Project, warnings: &mut Vec<String>) {
+    for item_type in ["HelixWorkItem", "HelixCorrelationPayload", "XUnitProject", "MTPProject"] {
+        warnings.extend(build.empty_wildcards(item_type).iter().map(|location| {
+            format!("{}: this wildcard matches no file, so it adds no {item_type}. In a name, write %3F for `?` and %2A for `*`", place(location))
+        }));
+    }
     for (location, hooked) in build.hooks_in_file() {
         if hooked.iter().all(|target| !build.has_target(target) || target.eq_ignore_ascii_case("Restore")) {
             warnings.push(format!(

@@ -65,15 +65,18 @@ fn run_until_hand_over(
         // Nothing will read them, and there may be very many.
         root.take_items("HelixWorkItem");
     }
-    engine.build(&mut root, &[])?;
+    // An error inside the stand-in SDK has no place that a user could look at.
+    let start = place(root.location());
+    let placed = |error| PlanError::from(error).at(start.clone());
+    engine.build(&mut root, &[]).map_err(placed)?;
     if !root.is_paused() && root.has_target("Test") && !engine.has_paused() {
-        engine.build(&mut root, &["Test".into()])?;
+        engine.build(&mut root, &["Test".into()]).map_err(placed)?;
     }
     let mut builds = engine.take_paused();
     if root.is_paused() {
         builds.push(root);
     } else if builds.is_empty() && !root.has_target(host::HAND_OVER) {
-        return Err(not_a_helix_project().at(place(root.location())));
+        return Err(not_a_helix_project().at(start));
     }
     Ok(builds)
 }

@@ -45,6 +45,7 @@ fn start(
     globals: &[(String, String)],
     target: Option<&str>,
 ) -> Result<(Waiting, HookOutput, bool), PlanError> {
+    #[cfg_attr(not(unix), expect(unused_mut))]
     let mut folder = tempfile::Builder::new();
     // What is handed over may hold a token.
     #[cfg(unix)]

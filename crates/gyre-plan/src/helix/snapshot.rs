@@ -105,3 +105,30 @@ impl Sources {
         marked
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn everything_that_is_read_from_a_build_is_handed_over() {
+        let sources = [
+            include_str!("dotnet_cli.rs"),
+            include_str!("job.rs"),
+            include_str!("labels.rs"),
+            include_str!("mod.rs"),
+            include_str!("test_projects.rs"),
+        ];
+        let calls =
+            ["build.text(", "build.flag(", "build.list(", "build.number(", "build.property(", "(build, "];
+        let after_calls =
+            calls.iter().flat_map(|call| sources.iter().flat_map(move |text| text.split(call).skip(1)));
+        let names: Vec<_> =
+            after_calls.filter_map(|text| text.strip_prefix('"')?.split('"').next()).collect();
+        assert!(names.len() > 30);
+        // Variables reach Gyre by themselves, and the list of queues only decides a warning.
+        for name in names.into_iter().filter(|name| !name.contains('_') && *name != "HelixTargetQueues") {
+            assert!(PROPERTIES.split(' ').chain(ITEM_TYPES.split(' ')).any(|known| known == name), "{name}");
+        }
+    }
+}

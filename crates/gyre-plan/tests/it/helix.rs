@@ -271,13 +271,16 @@ fn eval_answers_in_msbuilds_shape() {
 #[test]
 fn warns_of_what_msbuild_would_drop_unseen() {
     let repo = Repo::new(
-        r#"<ItemGroup><HelixWorkItem Include="a" Command="echo $(date +%s)" Timeout="1800" /></ItemGroup>
+        r#"<ItemGroup><HelixWorkItem Include="a;why?" Command="echo $(date +%s)" Timeout="1800" /></ItemGroup>
         <Target Name="More" BeforeTargets="CoreTests" />"#,
     );
     let warnings = repo.plan().warnings.join("\n");
-    for expected in
-        ["%24(date +%s)", "means 1800 days", "tests.proj:3:9: this target hooks on to `CoreTests`"]
-    {
+    for expected in [
+        "%24(date +%s)",
+        "adds no HelixWorkItem",
+        "means 1800 days",
+        "tests.proj:3:9: this target hooks on to `CoreTests`",
+    ] {
         assert!(warnings.contains(expected), "{warnings}");
     }
 }
