@@ -5,6 +5,8 @@
 mod calls;
 mod containers;
 mod farm;
+#[cfg(target_os = "linux")]
+mod faults;
 mod helix_sdk;
 mod history;
 mod payloads;
