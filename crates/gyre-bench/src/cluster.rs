@@ -1,6 +1,7 @@
 //! A real server and real agents, on loopback.
 
 use std::fs::{self, File};
+use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
 use std::process::{Child, Command};
 use std::sync::LazyLock;
@@ -30,6 +31,8 @@ impl Daemon {
     fn start(rig: &Rig, name: &str, command: &mut Command) -> Result<Self> {
         let log = rig.path(format!("{name}.log"));
         let file = File::create(&log)?;
+        // Out of an interrupt's reach, so that an interrupted `gyre run` can still cancel its job.
+        command.process_group(0);
         let child =
             command.env("GYRE_HOME", rig.path(name)).stdout(file.try_clone()?).stderr(file).spawn()?;
         Ok(Self { child, log })

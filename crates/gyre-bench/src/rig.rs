@@ -159,7 +159,8 @@ impl<'a> Rig<'a> {
     }
 
     pub fn json<T: DeserializeOwned>(&self, command: &mut Command) -> Result<T> {
-        Ok(serde_json::from_str(&self.run(command.arg("--json"))?)?)
+        let printed = self.run(command.arg("--json"))?;
+        serde_json::from_str(&printed).with_context(|| format!("cannot read the answer `{printed:.200}`"))
     }
 
     /// The seconds that `work` takes in this process.

@@ -24,6 +24,8 @@ pub fn entry() -> Option<Result<ExitCode>> {
     let args: Vec<_> = std::env::args_os().collect();
     let [_, flag, report, program, args @ ..] = &args[..] else { return None };
     (flag == FLAG).then(|| {
+        // An interrupt reaches the program too, and the clean-up must wait until it has ended.
+        ctrlc::set_handler(|| {})?;
         let started = Instant::now();
         let status = Command::new(program).args(args).status();
         let seconds = started.elapsed().as_secs_f64();
