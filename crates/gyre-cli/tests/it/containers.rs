@@ -5,11 +5,13 @@ mod rig;
 
 use std::fs;
 use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixListener;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
 use rig::{Image, docker, sandbox};
 
+use crate::farm::Farm;
 use crate::support::{Running, Sandbox, assert_contains, eventually, item};
 
 const OTHER_USER: &[&str] =
@@ -263,5 +265,33 @@ fn repro_runs_in_the_image() {
         .env("GYRE", env!("CARGO_BIN_EXE_gyre"));
     let typed = Running::of(terminal.env("GYRE_HOME", sandbox.path("home")).stdin(keys())).finish();
     assert_contains(&typed.expect(0).stdout, "helixbot set /gyre/work /dev/pts/");
+    assert!(image.containers().is_empty());
+}
+
+#[test]
+#[ignore = "needs Docker and busybox"]
+fn a_server_gives_container_items_only_to_agents_that_can_run_them() {
+    let image = Image::busybox(OTHER_USER);
+    let farm =
+        Farm::with_spec("shared = 'word'\n[[item]]\nname = 'a'\ncommand = 'whoami; cat /gyre/shared/word'");
+    farm.user.write("word", "shared");
+    let json = |args: &[&str]| farm.user.gyre(&[args, &["--json"]].concat()).expect(0).json();
+    let engine = farm.user.path("engine");
+    let _stuck = UnixListener::bind(&engine).unwrap();
+    let _unable = Running::of(
+        farm.agent_command("unable", &[]).env("DOCKER_HOST", format!("unix://{}", engine.display())),
+    );
+    eventually("the agent", || json(&["agents"])["agents"][0]["name"] == "unable");
+    assert_eq!(json(&["queues"])["queues"][0]["containers"], serde_json::json!([]));
+
+    farm.user.gyre(&["run", "--no-wait", "--queue", &format!("(Box)q@{}", image.0)]).expect(0);
+    assert_contains(
+        &farm.user.gyre(&["show", "last", "--json"]).stdout,
+        "no agent of the queue can run containers",
+    );
+    let _able = Running::of(&mut farm.agent_command("able", &[]));
+    assert_eq!(json(&["wait", "last"])["jobs"][0]["items"][0]["attempts"], 1);
+    assert_eq!(farm.user.log("a"), "helixbot\nshared");
+    assert_eq!(json(&["queues"])["queues"][0]["containers"], serde_json::json!(["linux"]));
     assert!(image.containers().is_empty());
 }
