@@ -85,7 +85,12 @@ impl Farm {
         owner: &str,
     ) -> Result<Agent> {
         let info = &exchange.agent;
-        if let Some(mut known) = Agent::named(books.tx, &info.name)? {
+        let mut known = Agent::named(books.tx, &info.name)?;
+        if known.is_none() {
+            books.tx.take_turn(&format!("agent {}", info.name))?;
+            known = Agent::named(books.tx, &info.name)?;
+        }
+        if let Some(mut known) = known {
             if known.session == info.session && known.owner == owner && known.pool == pool {
                 return Ok(known);
             }

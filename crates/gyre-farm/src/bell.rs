@@ -9,9 +9,10 @@ use std::time::{Duration, Instant};
 
 use event_listener::{Event, EventListener, IntoNotification};
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum Topic {
     /// A pool has new work.
     Work(String),
@@ -46,6 +47,13 @@ impl Bell {
             if let Some(event) = events.get(&topic) {
                 event.notify(listeners.additional());
             }
+        }
+    }
+
+    /// For when rings may have been missed.
+    pub fn ring_all(&self) {
+        for event in self.0.lock().values() {
+            event.notify(EVERYONE);
         }
     }
 }

@@ -1,17 +1,19 @@
 //! Applies [`gyre_core::health`]: asks for second opinions, benches agents and reruns their victims.
 
+use std::collections::BTreeSet;
+
 use gyre_api::Result;
 use gyre_api::attempt::Attempt;
 use gyre_core::attempt::{Next, Tally};
-use gyre_core::health::BAD_JOB_AFTER;
+use gyre_core::health::{BAD_JOB_AFTER, BENCH_AFTER};
 use gyre_core::order::Rank;
 use gyre_core::verdict::Verdict;
 
 use crate::agents::{self, Agent, WORKING};
 use crate::books::Books;
-use crate::db::{Json, params};
+use crate::db::{Json, Tx, params};
 use crate::history;
-use crate::rows::{Baggage, Doubt, ItemKey, Summary, Ticket};
+use crate::rows::{Baggage, Doubt, ItemKey, Lease, Summary, Ticket};
 
 pub(crate) enum Review {
     Settle,
@@ -20,6 +22,13 @@ pub(crate) enum Review {
     Requeue {
         urgent: bool,
     },
+}
+
+/// Locks the agents on whom these leases are second opinions, before anything that they may be waiting for.
+pub(crate) fn lock_suspects<'a>(tx: &mut Tx<'_>, leases: impl Iterator<Item = &'a Lease>) -> Result<()> {
+    let doubts = leases.filter_map(|lease| lease.ticket.baggage.as_ref()?.0.doubt);
+    let suspects: BTreeSet<i64> = doubts.map(|doubt| doubt.agent).collect();
+    suspects.into_iter().try_for_each(|id| Agent::with_id(tx, id).map(drop))
 }
 
 /// Weighs an attempt as evidence about machines. `next` is what would follow if all machines were sound.
@@ -70,22 +79,24 @@ pub(crate) fn review(
 
 fn can_get_second_opinion(books: &mut Books<'_>, agent: &Agent, job: i64) -> Result<bool> {
     let confirmed: u32 = books.tx.one("SELECT confirmed_failures FROM jobs WHERE id = ?1", params![job])?;
+    let confirmed = confirmed + books.failures_confirmed_now(job);
     Ok(confirmed < BAD_JOB_AFTER && agents::able_to_run(books.tx, job)?.iter().any(|&peer| peer != agent.id))
 }
 
 /// Counts a second opinion for or against a suspect. Returns whether it is benched.
 fn weigh(books: &mut Books<'_>, suspect: i64, job: i64, peer_passed: bool) -> Result<bool> {
     if !peer_passed {
-        books.tx.execute(
-            "UPDATE jobs SET confirmed_failures = confirmed_failures + 1 WHERE id = ?1",
-            params![job],
-        )?;
+        books.confirm_failure(job);
     }
     let Some(mut suspect) = Agent::with_id(books.tx, suspect)? else { return Ok(false) };
     if suspect.benched.is_some() {
         return Ok(true);
     }
     suspect.health.second_opinion(peer_passed);
+    if suspect.health.strikes >= BENCH_AFTER {
+        // Or two at once could bench more than half of the queue.
+        books.tx.take_turn(&format!("bench {}", suspect.pool))?;
+    }
     let sql = format!(
         "SELECT count(CASE WHEN id <> ?2 AND {WORKING} THEN 1 END), count(CASE WHEN online = 1 THEN benched END)
          FROM agents WHERE pool = ?1"

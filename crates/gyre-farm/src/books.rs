@@ -10,6 +10,7 @@ use uuid::Uuid;
 
 use crate::bell::{EVERYONE, Ring, Topic};
 use crate::db::{Json, Tx, from_row, params};
+use crate::history;
 use crate::rows::{ITEM_COUNTS, ItemKey, Summary, Ticket};
 
 /// The changes of one transaction. They reach each job's row once, at the end and in a fixed order, so that
@@ -20,6 +21,8 @@ pub(crate) struct Books<'a> {
     pub rings: Vec<Ring>,
     changes: BTreeMap<i64, Change>,
     states: BTreeMap<i64, JobState>,
+    /// By ordinal and then job, since jobs that share estimates mostly have their items in the same order.
+    estimates: BTreeMap<(u32, i64), f64>,
 }
 
 #[derive(Default)]
@@ -33,6 +36,7 @@ struct Change {
     /// Places in the finish order to set aside for items that are settled all at once.
     reserved_order: u64,
     requeued: bool,
+    confirmed_failures: u32,
 }
 
 #[derive(Default)]
@@ -92,7 +96,8 @@ from_row!(JobState { uuid, pool, cancel_reason, finish_order, counts });
 
 impl<'a> Books<'a> {
     pub fn open(tx: &'a mut Tx<'a>, now: i64) -> Self {
-        Self { tx, now, rings: Vec::new(), changes: BTreeMap::new(), states: BTreeMap::new() }
+        let (rings, changes, states, estimates) = Default::default();
+        Self { tx, now, rings, changes, states, estimates }
     }
 
     fn change(&mut self, job: i64) -> &mut Change {
@@ -102,6 +107,20 @@ impl<'a> Books<'a> {
     /// Marks a job as changed in a way that moves no item.
     pub fn touch(&mut self, job: i64) {
         self.change(job);
+    }
+
+    /// A second opinion agreed that an item of the job fails.
+    pub fn confirm_failure(&mut self, job: i64) {
+        self.change(job).confirmed_failures += 1;
+    }
+
+    /// Those that are not in the job's row yet.
+    pub fn failures_confirmed_now(&self, job: i64) -> u32 {
+        self.changes.get(&job).map_or(0, |change| change.confirmed_failures)
+    }
+
+    pub fn revise_estimate(&mut self, item: ItemKey, seconds: f64) {
+        self.estimates.insert((item.ordinal, item.job), seconds);
     }
 
     /// A job's waiting and running counts, given those in its row.
@@ -207,16 +226,10 @@ impl<'a> Books<'a> {
         )
     }
 
-    /// Gives all of a job's waiting items one verdict.
+    /// Gives a job's waiting items one verdict, but for those that another transaction has locked to claim them.
     pub fn settle_waiting(&mut self, job: i64, judgement: Judgement) -> Result<()> {
         let span: u64 = self.tx.one("SELECT total FROM jobs WHERE id = ?1", params![job])?;
-        let ordinals: Vec<u32> = self
-            .tx
-            .all("SELECT ordinal FROM waiting WHERE job = ?1 /*FOR UPDATE SKIP LOCKED*/", params![job])?;
-        let change = self.change(job);
-        change.reserved_order += span;
-        change.removed.items.waiting += ordinals.len() as u64;
-        *change.added.items.of(judgement.verdict) += ordinals.len() as u64;
+        self.change(job).reserved_order += span;
         self.post()?;
         let first_order = self.states[&job].finish_order - span as i64 + 1;
         self.tx.execute(
@@ -224,11 +237,24 @@ impl<'a> Books<'a> {
              WHERE job = ?1 AND ordinal IN (SELECT ordinal FROM waiting WHERE job = ?1 /*FOR UPDATE SKIP LOCKED*/)",
             params![job, judgement.verdict, first_order, self.now, Json(Summary { judgement: judgement.clone(), seconds: [0.0; 3] })],
         )?;
-        self.tx.execute("DELETE FROM waiting WHERE job = ?1", params![job])
+        self.tx.execute(
+            "DELETE FROM waiting WHERE job = ?1
+             AND (SELECT verdict FROM items WHERE items.job = ?1 AND items.ordinal = waiting.ordinal) IS NOT NULL",
+            params![job],
+        )?;
+        let sql = "SELECT count(*) FROM items WHERE job = ?1 AND finish_order >= ?2";
+        let settled: u64 = self.tx.one(sql, params![job, first_order])?;
+        let change = self.change(job);
+        change.removed.items.waiting += settled;
+        *change.added.items.of(judgement.verdict) += settled;
+        self.post()
     }
 
     /// Writes the changes so far to the rows of their jobs and items.
     pub fn post(&mut self) -> Result<()> {
+        for ((ordinal, job), seconds) in std::mem::take(&mut self.estimates) {
+            history::record_estimate(self.tx, ItemKey { job, ordinal }, seconds)?;
+        }
         for (job, change) in std::mem::take(&mut self.changes) {
             let (added, removed) = (change.added.columns(), change.removed.columns());
             let d: [i64; 14] = std::array::from_fn(|column| added[column] - removed[column]);
@@ -241,11 +267,12 @@ impl<'a> Books<'a> {
                     timed_out = timed_out + ?10, error = error + ?11, cancelled = cancelled + ?12,
                     tolerated = tolerated + ?13, tests = tests + ?14, tests_passed = tests_passed + ?15,
                     tests_failed = tests_failed + ?16, tests_skipped = tests_skipped + ?17,
-                    tests_quarantined = tests_quarantined + ?18, tests_flaky = tests_flaky + ?19
+                    tests_quarantined = tests_quarantined + ?18, tests_flaky = tests_flaky + ?19,
+                    confirmed_failures = confirmed_failures + ?20
                  WHERE id = ?1",
                 params![
                     job, served_at, places, change.timed_items, change.timed_seconds.min(1e15), d[0], d[1], d[2], d[3], d[4], d[5],
-                    d[6], d[7], d[8], d[9], d[10], d[11], d[12], d[13]
+                    d[6], d[7], d[8], d[9], d[10], d[11], d[12], d[13], change.confirmed_failures
                 ],
             )?;
             let sql = format!(

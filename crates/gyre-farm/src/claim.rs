@@ -24,6 +24,12 @@ pub(crate) struct Appetite {
     pub next_lease: i64,
 }
 
+pub(crate) struct Claimed {
+    pub leases: Vec<Lease>,
+    /// Some waiting items were locked by another transaction, or have just been taken.
+    pub skipped: bool,
+}
+
 fn loads<'a>(jobs: &'a [ActiveJob], appetite: &Appetite) -> Vec<Load<'a>> {
     let load = |job: &'a ActiveJob| match job.containers && !appetite.containers {
         true => Load { waiting: 0, ..job.load() },
@@ -32,13 +38,9 @@ fn loads<'a>(jobs: &'a [ActiveJob], appetite: &Appetite) -> Vec<Load<'a>> {
     jobs.iter().map(load).collect()
 }
 
-pub(crate) fn claim(
-    books: &mut Books<'_>,
-    jobs: &mut [ActiveJob],
-    appetite: &Appetite,
-) -> Result<Vec<Lease>> {
+pub(crate) fn claim(books: &mut Books<'_>, jobs: &mut [ActiveJob], appetite: &Appetite) -> Result<Claimed> {
     let wanted = (appetite.now + appetite.ahead) as usize;
-    let mut leases = Vec::new();
+    let (mut leases, mut skipped) = (Vec::new(), false);
     // A job may yield less than its share, which then goes to the others.
     while leases.len() < wanted {
         let turns = order::share(&loads(jobs, appetite), wanted - leases.len());
@@ -52,7 +54,9 @@ pub(crate) fn claim(
                 Some(tickets) => tickets,
                 none => {
                     let share = turns.iter().filter(|&&turn| turn == index).count();
-                    none.insert(next_tickets(books.tx, job.id, appetite.agent, share)?.into_iter())
+                    let (tickets, seen) = next_tickets(books.tx, job.id, appetite.agent, share)?;
+                    skipped |= tickets.len() < share && seen < job.waiting;
+                    none.insert(tickets.into_iter())
                 }
             };
             let starts = leases.len() < appetite.now as usize;
@@ -70,12 +74,12 @@ pub(crate) fn claim(
             leases.push(Lease { id, ticket, started_at: starts.then_some(books.now), followed_until: 0 });
         }
     }
-    Ok(leases)
+    Ok(Claimed { leases, skipped })
 }
 
-/// The first `count` waiting items of a job that `agent` may take.
-fn next_tickets(tx: &mut Tx<'_>, job: i64, agent: i64, count: usize) -> Result<Vec<Ticket>> {
-    let mut tickets = Vec::new();
+/// The first `count` waiting items of a job that `agent` may take, and how many were looked at.
+fn next_tickets(tx: &mut Tx<'_>, job: i64, agent: i64, count: usize) -> Result<(Vec<Ticket>, u64)> {
+    let (mut tickets, mut seen) = (Vec::new(), 0);
     let mut peers = None;
     let (mut after, mut page_size) = ((Rank::URGENT, -1), count as u64);
     loop {
@@ -86,6 +90,7 @@ fn next_tickets(tx: &mut Tx<'_>, job: i64, agent: i64, count: usize) -> Result<V
         )?;
         let is_last = (page.len() as u64) < page_size;
         for ticket in page {
+            seen += 1;
             after = (ticket.rank, i64::from(ticket.item.ordinal));
             if let Some(Json(baggage)) = &ticket.baggage
                 && baggage.tally.agents.contains(&agent)
@@ -100,11 +105,11 @@ fn next_tickets(tx: &mut Tx<'_>, job: i64, agent: i64, count: usize) -> Result<V
             }
             tickets.push(ticket);
             if tickets.len() == count {
-                return Ok(tickets);
+                return Ok((tickets, seen));
             }
         }
         if is_last {
-            return Ok(tickets);
+            return Ok((tickets, seen));
         }
         page_size *= 2;
     }

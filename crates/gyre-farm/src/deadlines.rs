@@ -16,7 +16,9 @@ impl Farm {
     /// with its database, since that silence was not the agents' fault.
     pub fn renew_leases(&self, now: i64) -> Result<()> {
         let until = now + self.lease.as_millis() as i64;
-        let sql = "UPDATE agents SET expires_at = ?1 WHERE online = 1 AND expires_at < ?1";
+        // An agent whose row is locked is being heard.
+        let sql = "UPDATE agents SET expires_at = ?1
+                   WHERE id IN (SELECT id FROM agents WHERE online = 1 AND expires_at < ?1 /*FOR UPDATE SKIP LOCKED*/)";
         self.database.write(Durability::Relaxed, |tx| tx.execute(sql, params![until]))
     }
 
@@ -35,7 +37,26 @@ impl Farm {
                 Ok(())
             })?;
         }
+        self.finish_cancelling()?;
         self.expire_waiting(now)
+    }
+
+    /// Cancels the items that were locked when their job was cancelled, by a claim that then left them.
+    fn finish_cancelling(&self) -> Result<()> {
+        let sql = "SELECT id FROM jobs WHERE verdict IS NULL AND cancel_reason IS NOT NULL AND waiting > 0";
+        for job in self.database.read(|tx| tx.all(sql, params![]))? {
+            self.transact(Durability::Full, |books| {
+                if books
+                    .tx
+                    .optional::<i64>(&format!("{sql} AND id = ?1 /*FOR UPDATE*/"), params![job])?
+                    .is_some()
+                {
+                    books.touch(job);
+                }
+                Ok(())
+            })?;
+        }
+        Ok(())
     }
 
     fn expire_waiting(&self, now: i64) -> Result<()> {
@@ -48,9 +69,10 @@ impl Farm {
             return Ok(());
         }
         self.transact(Durability::Full, |books| {
-            for (job, uuid, unsent, timeout) in
-                books.tx.all::<(i64, Uuid, u64, i64)>(STARVED, params![now])?
-            {
+            for (job, uuid, unsent, timeout) in books.tx.all::<(i64, Uuid, u64, i64)>(
+                &format!("{STARVED} ORDER BY id /*FOR UPDATE*/"),
+                params![now],
+            )? {
                 if unsent > 0 {
                     submit::cancel(books, job, "the rest of the job was never sent")?;
                     continue;

@@ -79,7 +79,7 @@ impl Farm {
                 metrics: Vec::new(),
                 outcomes: Outcomes::default(),
             };
-            self.end_attempt(books, agent, lease, lost)?;
+            self.end_attempt(books, agent, lease, &lost)?;
         }
         Ok(())
     }
@@ -89,9 +89,10 @@ impl Farm {
         books: &mut Books<'_>,
         agent: &mut Agent,
         lease: Lease,
-        finished: Finished,
+        finished: &Finished,
     ) -> Result<()> {
-        let Finished { mut record, wants_remote_rerun, metrics, outcomes, .. } = finished;
+        let &Finished { ref record, wants_remote_rerun, ref metrics, ref outcomes, .. } = finished;
+        let mut record = record.clone();
         books.end_lease(agent.id, &lease)?;
         let Ticket { item, since, estimate, baggage, .. } = lease.ticket;
         let mut baggage = baggage.unwrap_or_default().0;
@@ -118,7 +119,7 @@ impl Farm {
             wait_seconds: (started_at - since) as f64 / 1000.0,
             record,
         };
-        store_attempt(books.tx, item, &attempt, &metrics)?;
+        store_attempt(books.tx, item, &attempt, metrics)?;
 
         let review = match cancelled {
             // Back in the queue, it is cancelled with the rest.
@@ -137,7 +138,7 @@ impl Farm {
                     baggage: Some(Json(baggage)),
                 })
             }
-            Review::Settle => settle(books, item, attempt, &outcomes, &baggage.tally, estimate),
+            Review::Settle => settle(books, item, attempt, outcomes, &baggage.tally, estimate),
             Review::SettleAsBefore(number) => {
                 let earlier = item.attempt(books.tx, number)?.unwrap_or(attempt);
                 // History can do without a test list that has been lost since it was checked.
@@ -202,7 +203,7 @@ fn settle(
         if let Some(seconds) =
             first.and_then(|first| revise_estimate(estimate, first.seconds, verdict == Verdict::Passed))
         {
-            history::record_estimate(books.tx, item, seconds)?;
+            books.revise_estimate(item, seconds);
         }
     }
     books.settle(item, attempt, tally.attempts, tally.executions);

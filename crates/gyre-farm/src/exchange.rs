@@ -13,7 +13,7 @@ use crate::claim::{self, Appetite};
 use crate::db::{Durability, params};
 use crate::ending::Finished;
 use crate::rows::{ActiveJob, Lease};
-use crate::{Farm, logs};
+use crate::{Farm, benching, logs};
 
 const MAX_AGENT_NAME_BYTES: usize = 200;
 
@@ -38,11 +38,11 @@ impl Farm {
                 return Ok((Orders::default(), None));
             }
             if exchange.sequence > agent.sequence {
-                self.bell.ring([(own_topic.clone(), EVERYONE)]);
+                self.ring(vec![(own_topic.clone(), EVERYONE)]);
             }
             let work = (exchange.free_slots > 0).then(|| Topic::Work(pool.clone()));
-            let wake = holds.then(|| self.bell.listen([own_topic].into_iter().chain(work)));
-            let orders = self.answer(books, &mut agent, exchange, finished)?;
+            let wake = holds.then(|| self.bell.listen([own_topic.clone()].into_iter().chain(work)));
+            let orders = self.answer(books, &mut agent, exchange, &finished)?;
             let news = !(orders.assignments.is_empty()
                 && orders.stop.is_empty()
                 && orders.follow == exchange.following);
@@ -76,7 +76,7 @@ impl Farm {
         books: &mut Books<'_>,
         agent: &mut Agent,
         exchange: &Exchange,
-        finished: Vec<Finished>,
+        finished: &[Finished],
     ) -> Result<Orders> {
         let was_working = agent.takes_work();
         agent.sequence = exchange.sequence;
@@ -95,6 +95,7 @@ impl Farm {
         // Never an id that this agent may still hold, even if a power cut has undone the claim that made it.
         let next_lease =
             leases.keys().next_back().map_or(0, |id| id + 1).max(i64::from(exchange.sequence) << 16);
+        benching::lock_suspects(books.tx, finished.iter().filter_map(|it| leases.get(&it.lease)))?;
         for finished in finished {
             // A report on a lease that is over was already stored, or comes too late.
             if let Some(lease) = leases.remove(&finished.lease) {
@@ -168,7 +169,12 @@ impl Farm {
                 ahead: exchange.ahead.min(MAX_CLAIM - free).saturating_sub(lost.saturating_sub(free)),
                 next_lease,
             };
-            granted.extend(claim::claim(books, &mut jobs, &appetite)?);
+            let claimed = claim::claim(books, &mut jobs, &appetite)?;
+            granted.extend(claimed.leases);
+            if claimed.skipped && granted.len() < free as usize {
+                // Whoever has those items locked may leave them, and nothing rings for that.
+                self.database.ring_later(Topic::Agent(agent.name.clone()));
+            }
             if exchange.ahead == 0 && granted.len() >= free as usize {
                 orders.upcoming = claim::upcoming(books.tx, &jobs, &appetite, exchange)?;
             }

@@ -44,12 +44,21 @@ impl Farm {
     }
 
     fn forget_unused_history(&self) -> Result<()> {
-        const UNUSED_SUITES: &str =
+        const UNUSED: &str =
             "SELECT id FROM suites WHERE NOT EXISTS (SELECT 1 FROM outcomes WHERE suite = id)";
         self.database.write(Durability::Relaxed, |tx| {
-            tx.execute(&format!("DELETE FROM tests WHERE suite IN ({UNUSED_SUITES})"), params![])?;
-            tx.execute(&format!("DELETE FROM suites WHERE id IN ({UNUSED_SUITES})"), params![])?;
-            tx.execute("DELETE FROM estimates WHERE scope NOT IN (SELECT scope FROM jobs)", params![])
+            for suite in tx.all::<i64>(&format!("{UNUSED} /*FOR UPDATE SKIP LOCKED*/"), params![])? {
+                // Results may have come between the look and the lock.
+                tx.execute(
+                    &format!("DELETE FROM tests WHERE suite = ({UNUSED} AND id = ?1)"),
+                    params![suite],
+                )?;
+                tx.execute(&format!("DELETE FROM suites WHERE id = ({UNUSED} AND id = ?1)"), params![suite])?;
+            }
+            tx.execute(
+                "DELETE FROM estimates WHERE scope NOT IN (SELECT DISTINCT scope FROM jobs)",
+                params![],
+            )
         })
     }
 

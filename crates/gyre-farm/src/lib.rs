@@ -24,6 +24,7 @@ mod submit;
 mod tokens;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use gyre_api::job::Retention;
@@ -31,10 +32,10 @@ use gyre_api::{ErrorKind, Result};
 use gyre_blobs::Store;
 
 pub use bell::{Polled, Wake};
-pub use db::FORMAT_VERSION;
+pub use db::{FORMAT_VERSION, Location, PostgresAddress};
 pub use tokens::new_secret;
 
-use bell::Bell;
+use bell::{Bell, Ring};
 use books::Books;
 use db::{Database, Durability};
 use own_pool::OwnPool;
@@ -44,8 +45,7 @@ pub const DEFAULT_RETENTION: Retention = Retention { keep_days: 90.0 };
 
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// The SQLite file.
-    pub database: PathBuf,
+    pub database: Location,
     pub lease: Duration,
     pub retention: Retention,
     /// Jobs sent through this handle belong to this process, and only agents that call it get their items.
@@ -53,17 +53,17 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn new(database: PathBuf) -> Self {
-        Self { database, lease: DEFAULT_LEASE, retention: DEFAULT_RETENTION, local: false }
+    pub fn new(database: impl Into<Location>) -> Self {
+        Self { database: database.into(), lease: DEFAULT_LEASE, retention: DEFAULT_RETENTION, local: false }
     }
 }
 
 pub struct Farm {
     database: Database,
-    /// The database's folder.
+    /// Where local senders keep their locks.
     dir: PathBuf,
     store: Store,
-    bell: Bell,
+    bell: Arc<Bell>,
     lease: Duration,
     retention: Retention,
     own_pool: Option<OwnPool>,
@@ -73,16 +73,20 @@ impl Farm {
     /// Opens the database, creating or migrating it as needed.
     pub fn open(options: Options, store: Store) -> Result<Self> {
         let Options { database, lease, retention, local } = options;
-        let dir = database.parent().unwrap_or(&database).to_owned();
+        let dir = match &database {
+            Location::Sqlite(file) => file.parent().unwrap_or(file).to_owned(),
+            Location::Postgres(_) => store.path().to_owned(),
+        };
         let unusable =
             |error| ErrorKind::Unavailable.because(format!("cannot use {}: {error}", dir.display()));
         std::fs::create_dir_all(&dir).map_err(unusable)?;
         let own_pool = local.then(|| OwnPool::create(&dir)).transpose().map_err(unusable)?;
+        let bell = Arc::default();
         let farm = Self {
-            database: Database::open(&database)?,
+            database: Database::open(&database, &bell)?,
             dir,
             store,
-            bell: Bell::default(),
+            bell,
             lease,
             retention,
             own_pool,
@@ -99,17 +103,23 @@ impl Farm {
         self.lease
     }
 
-    /// Runs `work` in a transaction, and then wakes those who wait for what it changed.
+    /// Runs `work` in a transaction, and then wakes those who wait for what it changed. It may run more than once.
     fn transact<T>(
         &self,
         durability: Durability,
-        work: impl FnOnce(&mut Books<'_>) -> Result<T>,
+        mut work: impl FnMut(&mut Books<'_>) -> Result<T>,
     ) -> Result<T> {
         let (value, rings) = self.database.write(durability, |tx| {
             let mut books = Books::open(tx, gyre_api::now());
             Ok((work(&mut books)?, books.close()?))
         })?;
-        self.bell.ring(rings);
+        self.ring(rings);
         Ok(value)
+    }
+
+    /// Wakes waiters on every server.
+    fn ring(&self, rings: Vec<Ring>) {
+        self.database.pass_on(&rings);
+        self.bell.ring(rings);
     }
 }

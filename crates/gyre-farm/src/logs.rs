@@ -58,13 +58,14 @@ impl Farm {
     fn ask_for_live(&self, item: ItemKey) -> Result<()> {
         let until = gyre_api::now() + FOLLOW_MILLIS;
         let sql = "SELECT name FROM leases JOIN agents ON agents.id = agent WHERE job = ?1 AND ordinal = ?2 AND followed_until < ?3";
-        let Some(agent) =
-            self.database.read(|tx| tx.optional(sql, params![item.job, item.ordinal, until - 5000]))?
+        let Some(agent) = self
+            .database
+            .read(|tx| tx.optional::<String>(sql, params![item.job, item.ordinal, until - 5000]))?
         else {
             return Ok(());
         };
         self.transact(Durability::Relaxed, |books| {
-            books.rings.push((Topic::Agent(agent), EVERYONE));
+            books.rings.push((Topic::Agent(agent.clone()), EVERYONE));
             let sql = "UPDATE leases SET followed_until = ?3 WHERE job = ?1 AND ordinal = ?2";
             books.tx.execute(sql, params![item.job, item.ordinal, until])
         })

@@ -28,10 +28,11 @@ pub(crate) fn settings(tx: &mut Tx<'_>, queue: &Queue) -> Result<Option<QueueSet
     tx.optional("SELECT name, open FROM queues WHERE pool = ?1", params![queue.key()])
 }
 
-/// The pool of a queue that must exist.
+/// The pool of a queue that must exist, and that cannot be removed during this transaction.
 pub(crate) fn require(tx: &mut Tx<'_>, queue: &Queue) -> Result<String> {
     let unknown = || ErrorKind::UnknownQueue.because(format!("the farm has no queue named {}", queue.name()));
-    settings(tx, queue)?.map(|_| queue.key()).ok_or_else(unknown)
+    let sql = "SELECT pool FROM queues WHERE pool = ?1 /*FOR KEY SHARE*/";
+    tx.optional(sql, params![queue.key()])?.ok_or_else(unknown)
 }
 
 pub(crate) fn put(tx: &mut Tx<'_>, settings: &QueueSettings) -> Result<()> {
@@ -44,14 +45,15 @@ pub(crate) fn put(tx: &mut Tx<'_>, settings: &QueueSettings) -> Result<()> {
 
 pub(crate) fn remove(tx: &mut Tx<'_>, name: &str) -> Result<()> {
     let pool = require(tx, &plain_queue(name)?)?;
+    // First, to wait for the jobs that are being sent to it.
+    tx.execute("DELETE FROM queues WHERE pool = ?1", params![pool])?;
     let online: u32 = tx.one("SELECT count(*) FROM agents WHERE pool = ?1 AND online = 1", params![pool])?;
     if online > 0 || !ActiveJob::of_pool(tx, &pool)?.is_empty() {
         return Err(
             ErrorKind::Conflict.because(format!("the queue {name} still has agents or unfinished jobs"))
         );
     }
-    tx.execute("DELETE FROM agents WHERE pool = ?1", params![pool])?;
-    tx.execute("DELETE FROM queues WHERE pool = ?1", params![pool])
+    tx.execute("DELETE FROM agents WHERE pool = ?1 AND online = 0", params![pool])
 }
 
 pub(crate) fn list(tx: &mut Tx<'_>) -> Result<Vec<QueueStatus>> {

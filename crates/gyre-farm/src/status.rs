@@ -153,7 +153,7 @@ impl Farm {
         &self,
         job: Uuid,
         index: u32,
-        read: impl FnOnce(&mut Tx<'_>, ItemKey) -> Result<T>,
+        mut read: impl FnMut(&mut Tx<'_>, ItemKey) -> Result<T>,
     ) -> Result<T> {
         self.database.read(|tx| {
             let item = ItemKey::find(tx, job, index)?;

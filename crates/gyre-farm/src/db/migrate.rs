@@ -17,6 +17,8 @@ pub(super) struct Dialect {
     pub bytes: &'static str,
     /// `{clustered}`: the table's rows are kept in its primary key.
     pub clustered: &'static str,
+    /// `TEXT`, compared byte by byte.
+    pub text: &'static str,
 }
 
 pub(super) fn stored_version(tx: &mut Tx<'_>) -> Result<u32> {
@@ -34,6 +36,7 @@ pub(super) fn migrate(tx: &mut Tx<'_>, dialect: &Dialect) -> Result<()> {
     let stored = stored_version(tx)?;
     for (version, step) in (1u32..).zip(STEPS).skip(stored as usize) {
         let step = step
+            .replace("TEXT", dialect.text)
             .replace("{id}", dialect.id)
             .replace("{bytes}", dialect.bytes)
             .replace("{clustered}", dialect.clustered);

@@ -3,7 +3,9 @@
 //! Queries keep to the SQL that SQLite and PostgreSQL share. Parameters are `?1`, `?2` and so on. A row lock is
 //! a comment, `/*FOR UPDATE*/`, since SQLite has one writer at a time and no such clause.
 
+mod engine;
 mod migrate;
+mod postgres;
 mod sqlite;
 mod value;
 
@@ -11,8 +13,10 @@ use std::sync::LazyLock;
 
 use gyre_api::Result;
 
+pub(crate) use engine::Database;
+pub use engine::Location;
 pub use migrate::FORMAT_VERSION;
-pub(crate) use sqlite::Sqlite as Database;
+pub use postgres::Address as PostgresAddress;
 pub(crate) use value::{FromValue, Json, Row, ToValue, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -35,15 +39,21 @@ pub(crate) trait Connection {
         params: &[Value<'_>],
         each: &mut dyn FnMut(Row<'_>) -> Result<()>,
     ) -> Result<()>;
+
+    /// The statement may be held back until the next query or the commit, which then reports its failure.
+    fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<()> {
+        self.run(sql, params, &mut |_| Ok(()))
+    }
+
+    /// Waits for the other transactions that took a turn at `what`, where there is no row to lock.
+    fn take_turn(&mut self, _what: &str) -> Result<()> {
+        Ok(())
+    }
 }
 
 pub(crate) type Tx<'a> = dyn Connection + 'a;
 
 impl Tx<'_> {
-    pub fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<()> {
-        self.run(sql, params, &mut |_| Ok(()))
-    }
-
     pub fn map<T>(
         &mut self,
         sql: &str,

@@ -13,8 +13,12 @@ use super::migrate::{Dialect, FORMAT_VERSION, migrate, stored_version};
 use super::value::Columns;
 use super::{Connection, Durability, Row, Tx, Value};
 
-const DIALECT: Dialect =
-    Dialect { id: "INTEGER PRIMARY KEY AUTOINCREMENT", bytes: "BLOB", clustered: "WITHOUT ROWID" };
+const DIALECT: Dialect = Dialect {
+    id: "INTEGER PRIMARY KEY AUTOINCREMENT",
+    bytes: "BLOB",
+    clustered: "WITHOUT ROWID",
+    text: "TEXT",
+};
 /// How long to wait for another process to finish writing.
 const BUSY_TIMEOUT: Duration = Duration::from_secs(120);
 /// How long a commit may be put off so that more writers can join it.

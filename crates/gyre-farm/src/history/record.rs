@@ -13,6 +13,8 @@ use crate::rows::ItemKey;
 /// Index keys have a limit, and test names, which include arguments, have none.
 const MAX_KEY_BYTES: usize = 1000;
 const TESTS_PER_INSERT: usize = 100;
+/// One turn for all suites, since a transaction may come to several in any order.
+const NEW_TESTS: &str = "new tests";
 
 /// A name as history knows it.
 pub(super) fn key(mut name: String) -> String {
@@ -74,12 +76,16 @@ pub(crate) fn record_tests(tx: &mut Tx<'_>, item: ItemKey, Outcomes(tests): &Out
         return Ok(());
     }
     let suite_name = key(item.spec(tx)?.suite().to_owned());
-    // The update changes nothing, but it locks the row while new tests are numbered.
-    let (suite, known): (i64, u64) = tx.one(
-        "INSERT INTO suites (scope, name) VALUES ((SELECT scope FROM jobs WHERE id = ?1), ?2)
-         ON CONFLICT (scope, name) DO UPDATE SET tests = suites.tests RETURNING id, tests",
-        params![item.job, suite_name],
-    )?;
+    let find =
+        "SELECT id, tests FROM suites WHERE scope = (SELECT scope FROM jobs WHERE id = ?1) AND name = ?2
+                /*FOR KEY SHARE*/";
+    // The update changes nothing, but it returns the row if another has just made it.
+    let make = "INSERT INTO suites (scope, name) VALUES ((SELECT scope FROM jobs WHERE id = ?1), ?2)
+                ON CONFLICT (scope, name) DO UPDATE SET tests = suites.tests RETURNING id, tests";
+    let (suite, known): (i64, u64) = match tx.optional(find, params![item.job, suite_name])? {
+        Some(suite) => suite,
+        None => tx.take_turn(NEW_TESTS).and_then(|()| tx.one(make, params![item.job, suite_name]))?,
+    };
     let names: Vec<&str> = tests.iter().map(|(name, ..)| name.as_str()).collect();
     let mut blocks: BTreeMap<u64, Vec<u8>> = BTreeMap::new();
     for (number, (name, status, seconds)) in numbers(tx, suite, known, &names)?.into_iter().zip(tests) {
@@ -112,6 +118,13 @@ fn numbers(tx: &mut Tx<'_>, suite: i64, known: u64, names: &[&str]) -> Result<Ve
             if let Ok(index) = index {
                 (found[index], expected) = (Some(number), index + 1);
             }
+        }
+    }
+    if found.contains(&None) {
+        tx.take_turn(NEW_TESTS)?;
+        let latest = tx.one("SELECT tests FROM suites WHERE id = ?1", params![suite])?;
+        if latest != known {
+            return numbers(tx, suite, latest, names);
         }
     }
     let mut new = Vec::new();

@@ -10,32 +10,41 @@ use gyre_blobs::Store;
 use gyre_core::execution::Ending;
 use gyre_core::job::{Job, Labels, Setup, Shell, WorkItem};
 use gyre_core::verdict::Verdict;
-use gyre_farm::{Farm, Options};
+use gyre_farm::{Farm, Location, Options};
 use uuid::Uuid;
 
 pub const QUEUE: &str = "Linux";
 
 pub struct Rig {
     pub farm: Arc<Farm>,
+    database: Location,
     dir: tempfile::TempDir,
 }
 
 impl Rig {
     pub fn new() -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let rig = Self { farm: Self::open(&dir), dir };
+        Self::set_up(crate::engines::chosen(dir.path()), dir)
+    }
+
+    pub fn at(database: Location) -> Self {
+        Self::set_up(database, tempfile::tempdir().unwrap())
+    }
+
+    fn set_up(database: Location, dir: tempfile::TempDir) -> Self {
+        let rig = Self { farm: Self::open(&database, &dir), database, dir };
         rig.farm.put_queue(&QueueSettings { name: QUEUE.into(), open: false }).unwrap();
         rig
     }
 
-    fn open(dir: &tempfile::TempDir) -> Arc<Farm> {
+    fn open(database: &Location, dir: &tempfile::TempDir) -> Arc<Farm> {
         let store = Store::open(dir.path().join("store")).unwrap();
-        Arc::new(Farm::open(Options::new(dir.path().join("farm.db")), store).unwrap())
+        Arc::new(Farm::open(Options::new(database.clone()), store).unwrap())
     }
 
     /// Another handle on the same data, as after a restart.
     pub fn reopen(&self) -> Arc<Farm> {
-        Self::open(&self.dir)
+        Self::open(&self.database, &self.dir)
     }
 
     pub fn send(&self, job: Job) -> Uuid {
