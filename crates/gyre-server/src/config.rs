@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use gyre_api::{ErrorKind, Result};
+use gyre_farm::{Location, PostgresAddress};
 use serde::Deserialize;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -12,7 +13,7 @@ use serde::Deserialize;
 pub struct Config {
     /// `HOST:PORT`. Port 0 takes any that is free.
     pub listen: String,
-    /// A path or a `sqlite:` URL. By default, `farm.db` in the home folder.
+    /// A path, or a `sqlite:` or `postgres://` URL. By default, `farm.db` in the home folder.
     pub database: Option<Place>,
     /// A path or a `file://` URL. By default, `store` in the home folder.
     pub storage: Option<Place>,
@@ -30,7 +31,7 @@ pub struct Config {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(from = "String")]
 pub struct Place {
-    text: String,
+    pub(crate) text: String,
     /// Where a relative path starts.
     base: PathBuf,
 }
@@ -164,20 +165,29 @@ impl Config {
         Err(ErrorKind::Invalid.because(problem))
     }
 
-    pub(crate) fn database_path(&self, home: &Path) -> Result<PathBuf> {
-        self.database.as_ref().map_or(Ok(home.join("farm.db")), |place| place.path("database", "sqlite:"))
+    pub(crate) fn database(&self, home: &Path) -> Result<Location> {
+        Ok(match &self.database {
+            Some(Place { text, .. }) if PostgresAddress::is_meant_by(text) => {
+                Location::Postgres(text.parse()?)
+            }
+            Some(place) => place.path("database", ["sqlite:", "postgres://"])?.into(),
+            None => home.join("farm.db").into(),
+        })
     }
 
     pub(crate) fn storage_path(&self, home: &Path) -> Result<PathBuf> {
-        self.storage.as_ref().map_or(Ok(home.join("store")), |place| place.path("storage", "file:"))
+        self.storage
+            .as_ref()
+            .map_or(Ok(home.join("store")), |place| place.path("storage", ["file:", "s3://"]))
     }
 }
 
 impl Place {
     /// A URL must begin with `scheme`. Errors leave the text out, since a URL may hold a password.
-    fn path(&self, what: &str, scheme: &str) -> Result<PathBuf> {
+    fn path(&self, what: &str, [scheme, remote]: [&str; 2]) -> Result<PathBuf> {
         let refuse = |why: &str| {
-            ErrorKind::Invalid.because(format!("the {what} {why}: give a path or a {scheme} URL"))
+            ErrorKind::Invalid
+                .because(format!("the {what} {why}: give a path, or a {scheme} or {remote} URL"))
         };
         let text = self.text.trim();
         let path = match (text.split_at_checked(scheme.len()), text.split_once("://")) {

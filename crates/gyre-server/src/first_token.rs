@@ -38,7 +38,16 @@ pub(crate) fn ensure(farm: &Farm, chosen: Option<&Secret>, home: &Path) -> Resul
     while grants.iter().any(|grant| grant.name == name) {
         name.push('+');
     }
-    farm.add_token(&Grant { name, role: Role::Admin, queues: Vec::new() }, secret).map(drop)
+    match farm.add_token(&Grant { name, role: Role::Admin, queues: Vec::new() }, secret.clone()) {
+        // Another server started at the same moment.
+        Err(error) if error.kind == ErrorKind::Conflict => match farm.authenticate(&secret)? {
+            Some(grant) if grant.role != Role::Admin => return Err(error),
+            Some(_) => {}
+            None => tracing::warn!("this server's admin token is void, since another server made one first"),
+        },
+        added => drop(added?),
+    }
+    Ok(())
 }
 
 /// The file comes before the database's row, so that a crash cannot leave a token that nobody has.

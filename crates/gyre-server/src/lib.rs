@@ -20,7 +20,7 @@ use std::time::Duration;
 
 use gyre_api::{ErrorKind, Result};
 use gyre_blobs::Store;
-use gyre_farm::Farm;
+use gyre_farm::{Farm, Location};
 use tokio_rustls::TlsAcceptor;
 
 pub use config::{Config, Limits, LogFormat, Place, Secret, Tls};
@@ -52,7 +52,7 @@ pub struct Server {
 impl Server {
     pub fn open(config: &Config, home: &Path) -> Result<Self> {
         config.check()?;
-        let (database, storage) = (config.database_path(home)?, config.storage_path(home)?);
+        let (database, storage) = (config.database(home)?, config.storage_path(home)?);
         let tls = config.tls.as_ref().map(tls::acceptor).transpose()?;
         let listener = listener::bind(&config.listen)?;
         let address = listener.local_addr()?;
@@ -61,9 +61,11 @@ impl Server {
                 "there is no TLS, so tokens cross the network in the clear unless a proxy adds it"
             );
         }
-        create_private(&database).map_err(|error| {
-            ErrorKind::Invalid.because(format!("cannot create {}: {error}", database.display()))
-        })?;
+        if let Location::Sqlite(file) = &database {
+            create_private(file).map_err(|error| {
+                ErrorKind::Invalid.because(format!("cannot create {}: {error}", file.display()))
+            })?;
+        }
         let options = gyre_farm::Options {
             lease: gyre_api::seconds(config.lease_seconds),
             retention: gyre_api::job::Retention { keep_days: config.keep_days },

@@ -53,7 +53,8 @@ fn places_are_paths_or_urls() {
 #[test]
 fn bad_settings_are_named_and_passwords_are_not() {
     for (text, says) in [
-        ("database = 'postgres://me:secret@db.test/gyre'", "cannot be at postgres://"),
+        ("database = 'mysql://me:secret@db.test/gyre'", "cannot be at mysql://"),
+        ("database = 'postgres://me:secret@127.0.0.1:port/gyre'", "the database URL is unusable"),
         ("storage = 's3://bucket'", "cannot be at s3://"),
         ("database = 'sqlite::memory:'", "on a disk"),
         ("data_base = 'postgres://me:secret@db.test'", "line 2: unknown field `data_base`"),
