@@ -24,6 +24,8 @@ const MAX_RESERVED: usize = 512;
 const RELEASE_AFTER: Duration = Duration::from_millis(250);
 const LIVE_LOG_INTERVAL: Duration = Duration::from_millis(100);
 const MAX_REPORTS_PER_CALL: usize = 256;
+/// A call takes no further report once it has this many tests, which bounds the farm's memory and time for it.
+const MAX_TESTS_PER_CALL: u64 = 200_000;
 const FIRST_RETRY: Duration = Duration::from_millis(50);
 const LONGEST_RETRY: Duration = Duration::from_secs(1);
 const HOLD_SECONDS: f64 = 20.0;
@@ -218,7 +220,13 @@ impl Dispatch {
 
     fn begin_call(&mut self, now: Instant) -> Exchange {
         let target = self.reserve_target(now);
-        let (sent, unsent) = self.reports.split_at(self.reports.len().min(MAX_REPORTS_PER_CALL));
+        let mut tests = 0;
+        let fitting = self.reports.iter().take(MAX_REPORTS_PER_CALL).take_while(|report| {
+            let fits = tests < MAX_TESTS_PER_CALL;
+            tests += report.record.judgement.tests.total;
+            fits
+        });
+        let (sent, unsent) = self.reports.split_at(fitting.count());
         let leaving = self.is_drained() && unsent.is_empty();
         let condition = match &self.paused {
             _ if leaving => Condition::Leaving,

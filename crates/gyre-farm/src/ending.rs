@@ -8,6 +8,7 @@ use gyre_core::attempt::{Ended, Next, Tally};
 use gyre_core::job::Policy;
 use gyre_core::order::{Rank, revise_estimate};
 use gyre_core::verdict::Verdict;
+use rayon::prelude::*;
 
 use crate::Farm;
 use crate::agents::Agent;
@@ -16,6 +17,8 @@ use crate::books::Books;
 use crate::db::{Json, Tx, params};
 use crate::history::{self, Outcomes};
 use crate::rows::{ContentKind, ItemKey, Lease, Ticket};
+
+const TESTS_WORTH_A_THREAD: u64 = 10_000;
 
 /// A report, with its tests read.
 pub(crate) struct Finished {
@@ -27,7 +30,16 @@ pub(crate) struct Finished {
 }
 
 impl Farm {
-    pub(crate) fn unpack(&self, report: &Report) -> Result<Finished> {
+    pub(crate) fn unpack_all(&self, reports: &[Report]) -> Result<Vec<Finished>> {
+        let tests = reports.iter().map(|report| report.record.judgement.tests.total);
+        if tests.filter(|&tests| tests >= TESTS_WORTH_A_THREAD).count() > 1 {
+            reports.par_iter().map(|report| self.unpack(report)).collect()
+        } else {
+            reports.iter().map(|report| self.unpack(report)).collect()
+        }
+    }
+
+    fn unpack(&self, report: &Report) -> Result<Finished> {
         let Report { lease, mut record, wants_remote_rerun, metrics } = report.clone();
         let blobs: Vec<_> = record.blobs().collect();
         let is_whole = self.own_pool.is_some()

@@ -22,8 +22,7 @@ impl Farm {
     pub fn poll_exchange(&self, exchange: &Exchange, owner: &str) -> Result<Polled<Orders>> {
         let pool = self.pool_of_agent(exchange)?;
         // Slow work comes first, outside the transaction.
-        let finished: Vec<Finished> =
-            exchange.reports.iter().map(|report| self.unpack(report)).collect::<Result<_>>()?;
+        let finished = self.unpack_all(&exchange.reports)?;
         let durability = if finished.is_empty() { Durability::Relaxed } else { Durability::Full };
         if durability == Durability::Full {
             self.store.sync()?;
