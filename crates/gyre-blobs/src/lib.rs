@@ -19,7 +19,7 @@ mod tree_builder;
 pub use error::{Blame, Error, Result};
 pub use gyre_digest::Digest;
 pub use layout::{Access, Checkout, LayOut, Scratch, Workspace};
-pub use source::{Dropped, FetchOptions, TakeLimits, redact_url};
+pub use source::{Dropped, FetchOptions, TakeLimits, cryptography, redact_url};
 pub use store::{Options, Pin, Removed, Roots, Store};
 pub use transfer::{Pack, PackLimits, Remote};
 pub use tree::{Entry, Kind, Tree};

@@ -8,13 +8,14 @@ pub mod wire;
 
 use std::net::IpAddr;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use ureq::http::{HeaderName, HeaderValue, Uri, header};
 use ureq::tls::{PemItem, RootCerts, TlsConfig};
 use uuid::Uuid;
+
+pub use gyre_blobs::cryptography;
 
 use crate::{ErrorKind, Result};
 
@@ -76,12 +77,6 @@ impl Client {
     pub fn url(&self) -> &str {
         &self.url
     }
-}
-
-/// What both ends use for TLS.
-#[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with only a C compiler")]
-pub fn cryptography() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
 }
 
 fn host_of(url: &str) -> Result<String> {

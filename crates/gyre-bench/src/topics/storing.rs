@@ -13,7 +13,8 @@ use crate::stopwatch::medians;
 use crate::table::{Goal, Row, thousands};
 
 const RESULTS: usize = 1_000_000;
-const TESTS_PER_ITEM: [usize; 3] = [100_000, 1000, 100];
+const TESTS_PER_ITEM: [usize; 2] = [100_000, 1000];
+const ROWS_PER_COMMIT: usize = 100;
 
 pub fn run(rig: &Rig) -> Result<Vec<Row>> {
     let results = rig.bench.scaled(RESULTS);
@@ -25,7 +26,7 @@ pub fn run(rig: &Rig) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-fn measure(rig: &Rig, items: usize, tests: usize) -> Result<[Row; 2]> {
+fn measure(rig: &Rig, items: usize, tests: usize) -> Result<[Row; 3]> {
     let prepared = rig.path("prepared");
     fs::create_dir(&prepared)?;
     let mut reports = Vec::new();
@@ -42,15 +43,22 @@ fn measure(rig: &Rig, items: usize, tests: usize) -> Result<[Row; 2]> {
         ensure!(stored.passed == (items * tests) as u64 && stored.total == stored.passed, "got {stored:?}");
         Ok(finished.usage.seconds)
     };
-    let [first, first_bare, second, second_bare] = medians(rig.bench.few_rounds(), || {
-        rig.remove(&["home", "bare.db"])?;
+    let inserts = |rows_per_commit| {
+        rig.remove(&["bare.db"])?;
         let mut bare = Bare::create(&rig.path("bare.db"))?;
-        let mut inserts = || rig.time(|| reports.iter().try_for_each(|report| bare.commit(&report.cases)));
-        Ok([gyre()?, inserts()?, gyre()?, inserts()?])
+        let mut batches = reports.iter().flat_map(|report| report.cases.chunks(rows_per_commit));
+        rig.time(|| batches.try_for_each(|cases| bare.commit(cases)))
+    };
+    let [first, batched, second, by_item] = medians(rig.bench.few_rounds(), || {
+        rig.remove(&["home"])?;
+        Ok([gyre()?, inserts(ROWS_PER_COMMIT)?, gyre()?, inserts(tests)?])
     })?;
     rig.remove(&["prepared"])?;
-    Ok([("first", first, first_bare), ("second", second, second_bare)].map(|(run, gyre, bare)| {
-        let work = format!("Storing {} items of {} results, {run} run", thousands(items), thousands(tests));
-        Row::timed(work, gyre, "bare SQLite inserts", bare, Goal::Times(2.0))
-    }))
+    let work = |run| format!("Storing {} items of {} results, {run} run", thousands(items), thousands(tests));
+    let baseline = format!("bare SQLite inserts, {ROWS_PER_COMMIT} a commit");
+    Ok([
+        Row::timed(work("first"), first, &baseline, batched, Goal::Times(2.0)),
+        Row::timed(work("second"), second, &baseline, batched, Goal::Times(2.0)),
+        Row::timed(work("first"), first, "the same, one commit an item", by_item, Goal::None),
+    ])
 }

@@ -9,7 +9,7 @@ mod url;
 use std::path::Path;
 
 pub use take::{Dropped, TakeLimits};
-pub use url::{FetchOptions, redact_url};
+pub use url::{FetchOptions, cryptography, redact_url};
 
 /// A link's target as a tree holds it.
 fn link_target(path: &Path) -> Option<String> {

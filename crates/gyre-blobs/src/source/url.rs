@@ -32,6 +32,12 @@ impl Default for FetchOptions {
     }
 }
 
+/// What every part of Gyre uses for TLS.
+#[expect(deprecated, reason = "ring lacks only post-quantum key exchange, and builds in seconds")]
+pub fn cryptography() -> std::sync::Arc<rustls::crypto::CryptoProvider> {
+    rustls::crypto::ring::default_provider().into()
+}
+
 /// The URL without its user, password, query and fragment.
 pub fn redact_url(url: &str) -> String {
     let (scheme, rest) =
@@ -101,11 +107,9 @@ impl Store {
 
 impl Fetch<'_> {
     fn attempt(&self, time_left: Duration) -> Result<Download> {
-        #[expect(deprecated, reason = "ring lacks only post-quantum key exchange, and builds in seconds")]
-        let provider = std::sync::Arc::new(rustls::crypto::ring::default_provider());
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
         let config = ureq::Agent::config_builder()
-            .tls_config(tls.unversioned_rustls_crypto_provider(provider).build())
+            .tls_config(tls.unversioned_rustls_crypto_provider(cryptography()).build())
             .user_agent(concat!("gyre/", env!("CARGO_PKG_VERSION")))
             .timeout_global(Some(time_left))
             .timeout_connect(Some(Duration::from_secs(30)))

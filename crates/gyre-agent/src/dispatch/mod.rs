@@ -4,6 +4,9 @@
 //! as soon as it has, a new call replaces it. Short items are claimed ahead and reported in groups, so that one
 //! commit serves many, and whatever has waited here too long is given back.
 
+#[cfg(test)]
+mod tests;
+
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
