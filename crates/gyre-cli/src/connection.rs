@@ -74,6 +74,7 @@ impl Connection {
             let farm = Arc::new(Farm::open(options, home.store()?)?);
             return Ok(Self { farm: farm.clone(), home, local: Some(farm), program });
         };
+        crate::daemon::show_warnings();
         Ok(Self { farm: Arc::new(server.client()?), home, local: None, program })
     }
 

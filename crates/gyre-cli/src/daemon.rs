@@ -11,6 +11,13 @@ pub struct LogArgs {
     log_level: LevelFilter,
 }
 
+/// Lets a command say that it is waiting out a server's absence.
+pub fn show_warnings() {
+    let logger =
+        tracing_subscriber::fmt().with_max_level(tracing::Level::WARN).with_target(false).without_time();
+    let _ = logger.with_writer(std::io::stderr).log_internal_errors(false).try_init();
+}
+
 impl LogArgs {
     /// Logs to stderr from now on.
     pub fn start(&self, json: bool) {

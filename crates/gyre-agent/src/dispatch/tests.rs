@@ -73,7 +73,7 @@ impl World {
                     dispatch.finish_task(report, Duration::ZERO, *now);
                 }
             }
-            Event::TimeOut => drop(dispatch.failed(dispatch.sequence, *now)),
+            Event::TimeOut => _ = dispatch.failed(dispatch.sequence, *now),
             Event::Deliver(index) => answers.extend(
                 take(calls, index).map(|call| (call.sequence, farm.poll_exchange(&call, "").unwrap().answer)),
             ),
@@ -81,7 +81,7 @@ impl World {
                 drop(take(answers, index).map(|(call, orders)| dispatch.answered(call, orders, *now)))
             }
             Event::LoseAnswer(index) => {
-                drop(take(answers, index).map(|(call, _)| dispatch.failed(call, *now)))
+                _ = take(answers, index).map(|(call, _)| dispatch.failed(call, *now));
             }
             Event::Pause(paused) => dispatch.pause(paused.then(|| "short of disk".to_owned()), *now),
         }

@@ -36,15 +36,15 @@ impl Farm {
         command
     }
 
-    fn agent(&self, name: &str, more: &[&str]) -> Running {
+    pub fn agent(&self, name: &str, more: &[&str]) -> Running {
         Running::of(&mut self.agent_command(name, more))
     }
 
-    fn json(&self, args: &[&str]) -> Value {
+    pub fn json(&self, args: &[&str]) -> Value {
         self.user.gyre(&[args, &["--json"]].concat()).expect(0).json()
     }
 
-    fn send(&self) {
+    pub fn send(&self) {
         self.user.gyre(&["run", "--no-wait"]).expect(0);
     }
 

@@ -7,6 +7,7 @@ mod containers;
 mod farm;
 #[cfg(target_os = "linux")]
 mod faults;
+mod fleet;
 mod helix_sdk;
 mod history;
 mod payloads;

@@ -41,9 +41,9 @@ impl Host for StandIns {
 }
 
 pub(super) fn http() -> ureq::Agent {
-    let roots = ureq::tls::TlsConfig::builder().root_certs(ureq::tls::RootCerts::PlatformVerifier).build();
+    let roots = ureq::tls::TlsConfig::builder().root_certs(ureq::tls::RootCerts::PlatformVerifier);
     ureq::Agent::config_builder()
-        .tls_config(roots)
+        .tls_config(roots.unversioned_rustls_crypto_provider(gyre_blobs::cryptography()).build())
         .timeout_connect(Some(Duration::from_secs(15)))
         .timeout_recv_response(Some(Duration::from_secs(60)))
         .timeout_global(Some(Duration::from_secs(3600)))
