@@ -32,7 +32,7 @@ const LAST_REPORT_PATIENCE: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Departure {
-    /// It was told to.
+    /// It was told to, at once or when idle.
     Asked,
     /// An item asked for a reboot, and its results are stored.
     Reboot,
@@ -108,6 +108,9 @@ impl Agent {
             (0..CALLERS).map(|_| spawn("caller", Box::new(Crew::call))).collect::<std::io::Result<_>>()?;
         if options.disk.is_some() {
             helpers.push(spawn("disk", Box::new(Crew::watch_disk))?);
+        }
+        if let Some(limit) = options.leave_when_idle {
+            helpers.push(spawn("idle", Box::new(move |crew| crew.leave_when_idle(limit)))?);
         }
         let slots = (0..options.slots).map(|number| spawn("slot", Box::new(move |crew| crew.work(number))));
         let slots = slots.collect::<std::io::Result<_>>()?;
@@ -307,6 +310,19 @@ impl Crew {
             std::thread::sleep(UPLOAD_RETRY);
         }
         Ok(())
+    }
+
+    fn leave_when_idle(&self, limit: Duration) {
+        let mut state = self.state.lock();
+        while state.end.is_none() && !state.dispatch.is_draining() {
+            let left = limit.saturating_sub(state.dispatch.idle_for(Instant::now()));
+            if left.is_zero() {
+                tracing::info!("leaving, for lack of work");
+                state.dispatch.drain(Instant::now());
+                return self.wake_all();
+            }
+            self.wake_others.wait_for(&mut state, left);
+        }
     }
 
     fn watch_disk(&self) {

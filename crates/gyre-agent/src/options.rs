@@ -25,6 +25,8 @@ pub struct Options {
     pub disk: Option<DiskBudget>,
     /// Whether to leave when an item asks for a reboot.
     pub may_reboot: bool,
+    /// The agent leaves once it has had nothing to do for this long.
+    pub leave_when_idle: Option<Duration>,
     /// How long the farm may be out of reach. `None` waits for ever.
     pub patience: Option<Duration>,
 }
@@ -50,6 +52,7 @@ impl Options {
             upload_limits: TakeLimits::default(),
             disk: None,
             may_reboot: false,
+            leave_when_idle: None,
             patience: None,
         }
     }

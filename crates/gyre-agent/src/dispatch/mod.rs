@@ -59,6 +59,7 @@ pub(crate) struct Dispatch {
     released: Vec<LeaseId>,
     logs: Vec<LiveLog>,
     short_finishes: VecDeque<Instant>,
+    last_finish: Instant,
     paused: Option<String>,
     draining: bool,
     sequence: u32,
@@ -92,6 +93,7 @@ impl Dispatch {
             released: Vec::new(),
             logs: Vec::new(),
             short_finishes: VecDeque::new(),
+            last_finish: now,
             paused: None,
             draining: false,
             sequence: 0,
@@ -130,6 +132,7 @@ impl Dispatch {
     pub fn finish_task(&mut self, report: Report, took: Duration, now: Instant) -> bool {
         self.running.remove(&report.lease);
         self.reports.push(report);
+        self.last_finish = now;
         if took < SHORT_ITEM {
             self.short_finishes.push_back(now);
         }
@@ -167,6 +170,12 @@ impl Dispatch {
 
     pub fn is_draining(&self) -> bool {
         self.draining
+    }
+
+    /// Zero while there is anything to run or to report.
+    pub fn idle_for(&self, now: Instant) -> Duration {
+        let is_idle = self.running.is_empty() && self.reserved.is_empty() && self.reports.is_empty();
+        if is_idle { now - self.last_finish } else { Duration::ZERO }
     }
 
     pub fn is_out_of_touch(&self) -> bool {

@@ -43,6 +43,9 @@ pub struct Join {
     /// If the agent is still alive this long after the reboot command, it joins again
     #[arg(long, value_name = "SECONDS", default_value_t = 10)]
     reboot_wait: u32,
+    /// Leave after this long without work
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+    leave_when_idle: Option<u32>,
     #[command(flatten)]
     log: LogArgs,
     #[command(flatten)]
@@ -80,6 +83,7 @@ impl Join {
                 cache_bytes: self.limits.cache_limit.as_u64(),
                 min_free_bytes: self.min_free.as_u64(),
             }),
+            leave_when_idle: self.leave_when_idle.map(|seconds| Duration::from_secs(seconds.into())),
             may_reboot: self.reboot_command.is_some(),
             ..self.limits.agent_options(home.agents(), self.queue.as_str(), self.slots)
         };
