@@ -8,6 +8,7 @@ mod helix_sdk;
 mod history;
 mod item;
 mod jobs;
+mod kubernetes;
 mod logs;
 mod metrics;
 mod plan;
@@ -60,6 +61,8 @@ pub enum Command {
     Server(server::Serve),
     /// Run a server's work items on this machine
     Agent(agent::Join),
+    /// Run agents in Kubernetes pods while their queues have work
+    Kubernetes(kubernetes::Control),
     /// List, add, remove, open or close a server's queues
     Queues(fleet::Queues),
     /// List, drain, enable or remove a server's agents
@@ -94,6 +97,7 @@ impl Command {
             Self::HelixSdk(command) => command.run(),
             Self::Server(command) => command.run(json),
             Self::Agent(command) => command.run(json),
+            Self::Kubernetes(command) => command.run(json),
             Self::Queues(command) => command.run(json),
             Self::Agents(command) => command.run(json),
             Self::Token(command) => command.run(json),

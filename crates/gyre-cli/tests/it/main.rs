@@ -10,6 +10,8 @@ mod faults;
 mod fleet;
 mod helix_sdk;
 mod history;
+#[cfg(target_os = "linux")]
+mod kubernetes;
 mod payloads;
 mod reruns;
 mod results;
