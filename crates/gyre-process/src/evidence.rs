@@ -71,7 +71,7 @@ impl Investigator<'_> {
         }
         let mut text: String = tree.iter().map(|process| process.line() + "\n").collect();
         for process in tree.iter().take(MAX_PROCESSES_IN_LOG) {
-            text += &format!("\nProcess {}: {}\n", process.pid, process.command_line);
+            text += &format!("\nProcess {}: {}\n", process.pid, crate::mask::masked(&process.command_line));
             text += &platform::describe_threads(process.pid);
         }
         let path = folder.join("processes.txt");

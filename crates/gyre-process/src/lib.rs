@@ -7,6 +7,7 @@
 mod crash;
 mod evidence;
 mod log;
+mod mask;
 mod process;
 mod run;
 mod script;

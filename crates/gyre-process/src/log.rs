@@ -7,7 +7,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::{failed_to, replace_file};
+use crate::{failed_to, mask::TokenMask, replace_file};
 
 /// Logs up to this size are also handed back in memory.
 pub const SMALL_LOG_BYTES: usize = 8 << 10;
@@ -31,6 +31,7 @@ pub struct CappedLog {
     received: u64,
     tail: VecDeque<u8>,
     at_line_start: bool,
+    mask: TokenMask,
     error: Option<io::Error>,
 }
 
@@ -59,6 +60,7 @@ impl CappedLog {
             received: 0,
             tail: VecDeque::new(),
             at_line_start: true,
+            mask: TokenMask::default(),
             error: None,
         })
     }
@@ -82,6 +84,7 @@ impl CappedLog {
             self.file = replace_file(&self.path)?;
         }
         self.small.clear();
+        self.mask = TokenMask::default();
         (self.held, self.kept, self.received, self.at_line_start) = (true, 0, 0, true);
         Ok(())
     }
@@ -93,6 +96,7 @@ impl CappedLog {
     }
 
     pub(crate) fn append(&mut self, bytes: &[u8]) {
+        let bytes = self.mask.apply(bytes);
         let Some(&last) = bytes.last() else { return };
         self.at_line_start = last == b'\n';
         let room = self.head_cap.saturating_sub(self.received).min(bytes.len() as u64);

@@ -24,7 +24,8 @@ pub(crate) struct Process {
 
 impl Process {
     pub fn label(&self) -> String {
-        let text = if self.command_line.is_empty() { &self.name } else { &self.command_line };
+        let text =
+            crate::mask::masked(if self.command_line.is_empty() { &self.name } else { &self.command_line });
         let shown = text.chars().take(MAX_LABEL_CHARS).map(|c| if c.is_control() { ' ' } else { c });
         format!("{} {}", self.pid, shown.collect::<String>().trim_end())
     }
