@@ -10,6 +10,7 @@ use gyre_api::attempt::{AttemptRecord, ExecutionRecord};
 use gyre_blobs::Access;
 use gyre_core::execution::{Ending, Execution};
 use gyre_core::ledger::Ledger;
+use gyre_core::rules::{Decision, Fate};
 use gyre_core::verdict::{Judgement, Verdict, judge};
 
 use crate::calls::Calls;
@@ -220,7 +221,14 @@ impl Attempt<'_> {
         }
 
         let execution = Execution { ending: ending.clone(), cases, problems: problems.clone() };
-        self.ledger.record(execution, item.options(), &|case| shared.rules.decide(case, &item.name));
+        let expected = &task.job.brief.setup.expected_failures;
+        self.ledger.record(execution, item.options(), &|case| match expected
+            .iter()
+            .any(|name| case.is_named(name))
+        {
+            true => Decision { fate: Fate::Quarantine, rule: "the list of expected failures".to_owned() },
+            false => shared.rules.decide(case, &item.name),
+        });
         Ok((ending, problems, files))
     }
 

@@ -16,6 +16,8 @@ pub const DEFAULT_TIMEOUT_SECONDS: f64 = 300.0;
 pub const DEFAULT_ATTEMPTS: u32 = 3;
 pub const MAX_ITEMS_PER_JOB: usize = 1_000_000;
 pub const MAX_NAME_BYTES: usize = 4096;
+/// The job property by which a monitor finds the jobs of one run of a CI pipeline.
+pub const BUILD_ID_PROPERTY: &str = "BuildId";
 
 /// A payload as a spec names it. Paths are absolute.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -69,13 +71,22 @@ impl<P> Job<P> {
     }
 
     pub fn map_payloads<Q>(self, mut map: impl FnMut(P) -> Q) -> Job<Q> {
-        let Setup { shell, shared, pre_commands, post_commands, env, retry_rules, policy } = self.setup;
+        let Setup { shell, shared, pre_commands, post_commands, env, retry_rules, expected_failures, policy } =
+            self.setup;
         let shared = shared.into_iter().map(|SharedPayload { payload, destination }| SharedPayload {
             payload: map(payload),
             destination,
         });
-        let setup =
-            Setup { shell, shared: shared.collect(), pre_commands, post_commands, env, retry_rules, policy };
+        let setup = Setup {
+            shell,
+            shared: shared.collect(),
+            pre_commands,
+            post_commands,
+            env,
+            retry_rules,
+            expected_failures,
+            policy,
+        };
         let items =
             self.items.into_iter().map(|WorkItem { name, command, timeout_seconds, payload, options }| {
                 WorkItem { name, command, timeout_seconds, payload: payload.map(&mut map), options }
@@ -115,6 +126,9 @@ pub struct Setup<P = Content> {
     /// The text of `test-configuration.json`.
     #[serde(default)]
     pub retry_rules: Option<String>,
+    /// The names of tests that are meant to fail. They count as quarantined.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub expected_failures: Vec<String>,
     #[serde(default)]
     pub policy: Policy,
 }
@@ -136,6 +150,7 @@ impl<P> Setup<P> {
             post_commands: Vec::new(),
             env: BTreeMap::new(),
             retry_rules: None,
+            expected_failures: Vec::new(),
             policy: Policy::default(),
         }
     }

@@ -107,7 +107,7 @@ pub fn judge(
 
     let mut reasons = Vec::new();
     if tests_fail {
-        reasons.push(format!("{} of {} tests failed", tests.failed, tests.total));
+        reasons.push(failed_tests_reason(&tests));
     }
     // Failed tests already explain an ordinary exit code, and a failure is counted once.
     if !(exit_is_fine || (tests_fail && matches!(ending, Ending::Exited(_)))) {
@@ -134,6 +134,11 @@ pub fn judge(
     let tolerated = matches!(verdict, Verdict::Failed | Verdict::TimedOut)
         && !(policy.fail_on_item_failure || tests_fail || may_hide_failed_tests);
     Judgement { verdict, tolerated, reason: reasons.join("; "), exit_code: ending.exit_code(), tests }
+}
+
+/// The whole reason of an item that has nothing wrong with it but failed tests, and perhaps its exit code.
+pub fn failed_tests_reason(tests: &TestCounts) -> String {
+    format!("{} of {} tests failed", tests.failed, tests.total)
 }
 
 /// The verdict of result files alone, with no command to judge.

@@ -28,6 +28,13 @@ pub struct TestCase {
     pub detail: Option<Box<Detail>>,
 }
 
+impl TestCase {
+    /// Whether `name` is its full name or its title.
+    pub fn is_named(&self, name: &str) -> bool {
+        self.name == name || self.display_name.as_deref() == Some(name)
+    }
+}
+
 /// What a file says about a test that did not simply pass.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Detail {

@@ -10,6 +10,7 @@ mod xml;
 
 pub use case::{Detail, Outcome, TestCase};
 pub use discovery::{is_doubtful_name, is_result_name};
+pub use names::split_arguments;
 pub use read::{read, read_file, stream};
 pub use report::{Counts, Defect, DefectKind, Format, Report, Summary};
 pub use write::{JunitWriter, Mark, Suite, write};

@@ -6,7 +6,7 @@ pub(crate) fn after_class<'a>(name: &'a str, class: &str) -> Option<&'a str> {
 }
 
 /// Splits `Method(x: 1)` before its arguments.
-pub(crate) fn split_arguments(name: &str) -> (&str, &str) {
+pub fn split_arguments(name: &str) -> (&str, &str) {
     name.split_at(name.find('(').filter(|_| name.ends_with(')')).unwrap_or(name.len()))
 }
 

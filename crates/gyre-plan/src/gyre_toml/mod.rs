@@ -111,6 +111,7 @@ fn job(root: Node, queue: Queue, items: &[Item], scope: Scope) -> Result<Job<Sou
         post_commands: scope.commands(root.get("post_commands"), shell)?,
         env,
         retry_rules: root.get("retry_rules").map(rules).transpose()?,
+        expected_failures: Vec::new(),
         policy: policy(root.get("policy"), scope)?,
     };
     let mut job =
