@@ -80,8 +80,12 @@ pub struct JobFilter {
     pub project: Option<String>,
     pub source: Option<String>,
     pub build: Option<String>,
+    /// The property `BuildId`, which names a run of a CI pipeline.
+    pub build_id: Option<String>,
     pub queue: Option<String>,
     pub verdict: Option<Verdict>,
+    /// Only jobs that have no verdict yet.
+    pub unfinished: bool,
     /// Only jobs sent before this one, to get the next page.
     pub before: Option<Uuid>,
     pub limit: Option<u32>,

@@ -113,18 +113,33 @@ impl Farm {
     }
 
     pub(crate) fn list_jobs(&self, filter: &JobFilter) -> Result<Vec<JobStatus>> {
-        let JobFilter { id_prefix, project, source, build, queue, verdict, before, limit } = filter;
+        let JobFilter {
+            id_prefix,
+            project,
+            source,
+            build,
+            build_id,
+            queue,
+            verdict,
+            unfinished,
+            before,
+            limit,
+        } = filter;
         let id_pattern =
             format!("{}%", like_literal(&id_prefix.as_deref().unwrap_or_default().to_lowercase()));
-        let sql = select_jobs(
-            "uuid LIKE ?1 ESCAPE '\\' AND project = coalesce(?2, project) AND source = coalesce(?3, source)
+        // Written so that an index can serve them.
+        let of_build = if build_id.is_some() { "build_id = ?9" } else { "coalesce(?9, '') = ''" };
+        let in_state = if *unfinished { "verdict IS NULL" } else { "1 = 1" };
+        let sql = select_jobs(&format!(
+            "{of_build} AND {in_state}
+             AND uuid LIKE ?1 ESCAPE '\\' AND project = coalesce(?2, project) AND source = coalesce(?3, source)
              AND build = coalesce(?4, build) AND (lower(queue) = lower(coalesce(?5, queue)) OR pool = lower(?5))
              AND coalesce(verdict, '') = coalesce(?6, verdict, '') AND id < ?7 ORDER BY id DESC LIMIT ?8",
-        );
+        ));
         self.database.read(|tx| {
             let before = before.map_or(Ok(i64::MAX), |job| rows::job_id(tx, job))?;
             let limit = limit.unwrap_or(DEFAULT_JOBS).min(MAX_PAGE);
-            tx.all(&sql, params![id_pattern, project, source, build, queue, verdict, before, limit])
+            tx.all(&sql, params![id_pattern, project, source, build, queue, verdict, before, limit, build_id])
         })
     }
 

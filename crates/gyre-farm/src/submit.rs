@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashSet};
 
 use gyre_api::job::{JobStatus, MAX_ITEMS_PER_PART, Submission};
 use gyre_api::{ErrorKind, Result};
-use gyre_core::job::{Content, WorkItem};
+use gyre_core::job::{BUILD_ID_PROPERTY, Content, WorkItem};
 use gyre_core::order::Rank;
 use gyre_digest::Digest;
 use uuid::Uuid;
@@ -65,11 +65,11 @@ impl Farm {
         let containers = queue.image().is_some() && self.own_pool.is_none();
         let job = books.tx.one(
             "INSERT INTO jobs (uuid, pool, queue, containers, scope, project, source, build, priority, wait_timeout,
-                               retry_of, created_at, total, waiting)
-             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?13) RETURNING id",
+                               retry_of, created_at, total, waiting, build_id)
+             VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?13, ?14) RETURNING id",
             params![
                 id, pool, queue, containers, scope, labels.project, labels.source, labels.build, setup.policy.priority,
-                wait_timeout, retry_of, books.now, total
+                wait_timeout, retry_of, books.now, total, labels.properties.get(BUILD_ID_PROPERTY).cloned()
             ],
         )?;
         books.tx.execute(

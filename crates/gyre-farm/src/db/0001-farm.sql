@@ -36,6 +36,7 @@ CREATE TABLE jobs (
     project TEXT NOT NULL,
     source TEXT NOT NULL,
     build TEXT NOT NULL,
+    build_id TEXT,
     priority BIGINT NOT NULL,
     wait_timeout BIGINT NOT NULL,
     retry_of TEXT,
@@ -67,6 +68,7 @@ CREATE TABLE jobs (
     tests_quarantined BIGINT NOT NULL DEFAULT 0,
     tests_flaky BIGINT NOT NULL DEFAULT 0
 );
+CREATE INDEX jobs_by_build_id ON jobs (build_id, id) WHERE build_id IS NOT NULL;
 CREATE INDEX unfinished_jobs ON jobs (pool, id) WHERE verdict IS NULL;
 
 -- The parts of a job that are large and never change.
