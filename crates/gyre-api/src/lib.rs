@@ -11,6 +11,7 @@ pub mod fleet;
 pub mod history;
 pub mod job;
 pub mod log;
+pub mod pages;
 pub mod send;
 mod service;
 pub mod token;

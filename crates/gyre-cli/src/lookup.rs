@@ -1,7 +1,8 @@
 //! From what the user typed to jobs and items.
 
 use gyre_api::FarmApi;
-use gyre_api::job::{ItemFilter, ItemStatus, JobFilter, JobStatus, JobWait, MAX_PAGE};
+use gyre_api::job::{ItemFilter, ItemStatus, JobFilter, JobStatus, JobWait};
+pub use gyre_api::pages::items;
 use uuid::Uuid;
 
 use crate::failure::{Failure, Result};
@@ -45,27 +46,4 @@ pub fn item(farm: &dyn FarmApi, job: Uuid, name: &str) -> Result<ItemStatus> {
         Failure::bad_input(format!("job {job} has no item named `{name}`"))
             .help(format!("`gyre show {job}` lists them"))
     })
-}
-
-/// All the items that `filter` selects, a page at a time.
-pub fn items(
-    farm: &dyn FarmApi,
-    job: Uuid,
-    filter: ItemFilter,
-) -> impl Iterator<Item = gyre_api::Result<ItemStatus>> {
-    let mut next = Some(filter);
-    let pages = std::iter::from_fn(move || {
-        let filter = next.take()?;
-        let page = match farm.items(job, &filter) {
-            Ok(page) => page,
-            Err(error) => return Some(vec![Err(error)]),
-        };
-        next =
-            page.last().filter(|_| page.len() == MAX_PAGE as usize).map(|last| match filter.finished_after {
-                Some(_) => ItemFilter { finished_after: last.finish_order, ..filter },
-                None => ItemFilter { from: last.index + 1, ..filter },
-            });
-        Some(page.into_iter().map(Ok).collect())
-    });
-    pages.flatten()
 }

@@ -13,7 +13,7 @@ use uuid::Uuid;
 
 use crate::connection::Connection;
 use crate::failure::{Exit, Failure, Result};
-use crate::output::{self, json, junit, report};
+use crate::output::{self, json, report};
 use crate::{follow, interrupt};
 
 /// How long a local run bears with a database that it cannot write to.
@@ -86,7 +86,7 @@ impl ReportArgs {
         as_json: bool,
     ) -> Result {
         if let Some(path) = &self.junit {
-            junit::write(&*connection.farm, jobs, path)?;
+            gyre_report::junit::write(&*connection.farm, jobs, |_, _| true, path)?;
         }
         if as_json {
             json::print_jobs(&*connection.farm, jobs)?

@@ -1,13 +1,12 @@
 //! What commands print. Reports go to stdout; progress and messages go to stderr.
 
 pub mod json;
-pub mod junit;
 pub mod progress;
 pub mod report;
-pub mod text;
 
 use std::io::{self, BufWriter, Write};
 
+pub use gyre_report::text;
 use serde::Serialize;
 
 pub fn stdout() -> impl Write {

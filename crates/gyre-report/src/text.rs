@@ -1,5 +1,7 @@
 //! Small pieces of text. All that users, tests or agents wrote passes through [`line`] or [`block`].
 
+use std::borrow::Cow;
+
 use console::{Style, measure_text_width};
 use gyre_api::job::Waiting;
 use gyre_core::ledger::{Status, TestCounts};
@@ -26,6 +28,21 @@ pub fn line(text: &str) -> String {
 
 pub fn block(text: &str) -> String {
     text.lines().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// `text` in at most `most` UTF-16 units, which is how .NET and JavaScript count.
+pub fn clip(text: &str, most: usize) -> Cow<'_, str> {
+    let end_within = |room: usize| {
+        let mut units = 0;
+        text.find(|character: char| {
+            units += character.len_utf16();
+            units > room
+        })
+    };
+    match end_within(most).and_then(|_| end_within(most.saturating_sub(1))) {
+        Some(end) => format!("{}…", &text[..end]).into(),
+        None => text.into(),
+    }
 }
 
 /// The first `most` lines of `text`, each after `prefix` and of bounded width.
@@ -187,6 +204,11 @@ mod tests {
         assert_eq!(line("a ##vso[task.complete] ##[error]"), "a ##vso\\[task.complete] ##\\[error]");
         assert_eq!(block("x\n  ::error::y"), "x\n  :\\:error::y");
         assert_eq!(line("\x1b[31mred\x1b[0m\x07\nmod::test[1]"), "red\\u{7}\\nmod::test[1]");
+    }
+
+    #[test]
+    fn clipping_counts_utf16() {
+        assert_eq!([clip("abc", 3), clip("abcd", 3), clip("a😀b", 3)], ["abc", "ab…", "a…"]);
     }
 
     #[test]
