@@ -27,6 +27,7 @@ const SECRETS: &[&str] = &[
     "GH_TOKEN",
     "ACTIONS_RUNTIME_TOKEN",
     "ACTIONS_ID_TOKEN_REQUEST_TOKEN",
+    "GYRE_GITLAB_TOKEN",
     "CI_JOB_TOKEN",
     "CI_BUILD_TOKEN",
     "CI_JOB_JWT",
