@@ -52,6 +52,7 @@ pub struct Connection {
     pub local: Option<Arc<Farm>>,
     /// How to start a command that reaches this farm again.
     pub program: String,
+    url: Option<String>,
 }
 
 impl Connection {
@@ -72,10 +73,20 @@ impl Connection {
         let Some(server) = server else {
             let options = gyre_farm::Options { local: true, ..gyre_farm::Options::new(home.database()) };
             let farm = Arc::new(Farm::open(options, home.store()?)?);
-            return Ok(Self { farm: farm.clone(), home, local: Some(farm), program });
+            return Ok(Self { farm: farm.clone(), home, local: Some(farm), program, url: None });
         };
         crate::daemon::show_warnings();
-        Ok(Self { farm: Arc::new(server.client()?), home, local: None, program })
+        Ok(Self {
+            url: Some(server.url.clone()),
+            farm: Arc::new(server.client()?),
+            home,
+            local: None,
+            program,
+        })
+    }
+
+    pub fn for_monitor(&self) -> gyre_monitor::Farm {
+        gyre_monitor::Farm { api: self.farm.clone(), url: self.url.clone() }
     }
 
     /// Where content is on this machine.

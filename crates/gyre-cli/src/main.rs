@@ -1,5 +1,6 @@
 //! The `gyre` program.
 
+mod ci;
 mod commands;
 mod connection;
 mod daemon;

@@ -40,6 +40,8 @@ pub struct Sending {
     pub fail_on_missing_queue: bool,
     /// Cancel the jobs if the wait is interrupted.
     pub cancel_on_interrupt: bool,
+    /// Whether the sender publishes results to Azure Pipelines. `None` leaves it to where the sender runs.
+    pub reporter: Option<bool>,
     /// The farm that the spec names, and the token that it gives for that farm.
     pub server: Option<String>,
     pub token: Option<String>,
@@ -53,6 +55,7 @@ impl Default for Sending {
             wait: true,
             fail_on_missing_queue: true,
             cancel_on_interrupt: true,
+            reporter: Some(false),
             server: None,
             token: None,
             download_dir: None,

@@ -15,7 +15,7 @@ use super::run::{Run, completed_item, send};
 use crate::connection::{Connection, Server};
 use crate::failure::{Exit, Failure, Result};
 use crate::output::{self, text};
-use crate::{interrupt, lookup};
+use crate::{ci, interrupt, lookup};
 
 #[derive(clap::Subcommand)]
 pub enum HelixSdk {
@@ -42,6 +42,7 @@ struct Defaults {
 struct Note {
     is_local: bool,
     downloads: Downloads,
+    expected_failures: Vec<String>,
 }
 
 impl HelixSdk {
@@ -101,7 +102,11 @@ fn connect(sending: &Sending, is_local: bool) -> Result<Connection> {
 fn start(run: &Run, build: &mut HandOver, job: Job<Source>) -> Result<()> {
     let (sending, queue, item_count) = (build.plan.sending.clone(), job.queue.clone(), job.items.len());
     let connection = connect(&sending, queue.key() == LOCAL)?;
-    let (is_local, jobs) = (connection.local.is_some(), vec![job]);
+    let expected_failures = job.setup.expected_failures.clone();
+    let (is_local, mut jobs) = (connection.local.is_some(), vec![job]);
+    ci::prepare(&mut jobs);
+    let is_reported = ci::Reporter::for_spec(&sending, &mut jobs)?.is_some();
+    ci::refuse_unchecked_expectations(&jobs, is_local || is_reported || sending.wait)?;
     if is_local {
         let help = "set GYRE_SERVER to use a farm, or pass -p:GyreQueues=local to run here";
         run.check_platforms(&jobs).map_err(|failure| failure.help(help))?;
@@ -113,10 +118,12 @@ fn start(run: &Run, build: &mut HandOver, job: Job<Source>) -> Result<()> {
         }
         ids => ids?,
     };
-    let note = Note { is_local, downloads: Downloads::of(&jobs, sending.download_dir) };
+    let note = Note { is_local, downloads: Downloads::of(&jobs, sending.download_dir), expected_failures };
     let mut sent = send(&connection, jobs, ids.into_iter().flatten().collect())?;
     if is_local {
         run.session.see_through(&connection, &mut sent, true)?;
+    } else if run.cancel_superseded {
+        ci::cancel_superseded(&*connection.farm);
     }
     run.session.tidy(&connection);
     let note = serde_json::to_string(&note).map_err(std::io::Error::from)?;
@@ -138,9 +145,10 @@ impl Outcome {
         for (position, (id, note)) in build.sent().into_iter().enumerate() {
             let note: Note = serde_json::from_str(&note)
                 .map_err(|_| Failure::bad_input(format!("the SentJob `{id}` was not sent by this build")))?;
-            sent.extend((note.is_local == is_local).then_some((position, id, note.downloads)));
+            sent.extend((note.is_local == is_local).then_some((position, id, note)));
         }
-        if sent.is_empty() || !(is_local || sending.wait) {
+        let reporter = ci::Reporter::for_spec(sending, &mut [])?;
+        if sent.is_empty() || !(is_local || sending.wait || reporter.is_some()) {
             return Ok(());
         }
         let connection = connect(sending, is_local)?;
@@ -149,8 +157,10 @@ impl Outcome {
         if !is_local {
             run.session.see_through(&connection, &mut jobs, sending.cancel_on_interrupt)?;
         }
-        for ((position, _, downloads), job) in sent.iter().zip(&jobs) {
-            downloads.save(&connection, std::slice::from_ref(job))?;
+        reporter.inspect(|reporter| reporter.publish(&connection, &jobs));
+        for ((position, _, note), job) in sent.iter().zip(&mut jobs) {
+            ci::check_expected_failures(&*connection.farm, job, &note.expected_failures)?;
+            note.downloads.save(&connection, std::slice::from_ref(job))?;
             self.add(&connection, *position, job)?;
         }
         Ok(())

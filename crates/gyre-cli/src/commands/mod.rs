@@ -11,6 +11,7 @@ mod jobs;
 mod kubernetes;
 mod logs;
 mod metrics;
+mod monitor;
 mod plan;
 mod repro;
 mod results;
@@ -42,6 +43,8 @@ pub enum Command {
     Cancel(jobs::Cancel),
     /// Run again the items of a job that did not pass
     Retry(jobs::Retry),
+    /// Follow the jobs of a CI build, and publish their results to it
+    Monitor(Box<monitor::Monitor>),
     /// Lay out an item on this machine, and run it or open a shell there
     Repro(repro::Repro),
     /// Read or convert test result files
@@ -88,6 +91,7 @@ impl Command {
             Self::Files(command) => command.run(json),
             Self::Cancel(command) => command.run(json),
             Self::Retry(command) => command.run(json),
+            Self::Monitor(command) => command.run(json),
             Self::Repro(command) => command.run(json),
             Self::Results(command) => command.run(json),
             Self::History(command) => command.run(json),

@@ -30,7 +30,7 @@ pub struct Selection {
 
 impl Selection {
     pub fn plan(&self) -> Result<gyre_plan::Plan> {
-        let plan = gyre_plan::plan(&gyre_plan::Request {
+        let mut plan = gyre_plan::plan(&gyre_plan::Request {
             spec: self.spec.clone(),
             properties: self.properties.clone(),
             queues: self.queues.clone(),
@@ -38,6 +38,7 @@ impl Selection {
             msbuild: self.msbuild,
         })?;
         relay(&plan.notes, &plan.warnings);
+        crate::ci::prepare(&mut plan.jobs);
         Ok(plan)
     }
 }

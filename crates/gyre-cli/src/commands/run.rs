@@ -13,7 +13,7 @@ use crate::connection::{Connection, Server};
 use crate::failure::{Exit, Failure, Result};
 use crate::output::{self, text};
 use crate::session::{SessionArgs, cancel_all};
-use crate::{interrupt, lookup};
+use crate::{ci, interrupt, lookup};
 
 #[derive(clap::Args)]
 pub struct Run {
@@ -22,6 +22,9 @@ pub struct Run {
     /// Go before jobs of lower priority on the farm [default: the spec's, or 0]
     #[arg(long, value_name = "N", allow_negative_numbers = true)]
     job_priority: Option<i32>,
+    /// In CI: cancel the jobs that this pipeline sent for an earlier commit of the branch
+    #[arg(long, env = "GYRE_CANCEL_SUPERSEDED", value_parser = clap::builder::FalseyValueParser::new())]
+    pub(super) cancel_superseded: bool,
     #[command(flatten)]
     pub(super) session: SessionArgs,
 }
@@ -36,6 +39,9 @@ impl Run {
         if server.is_none() {
             self.check_platforms(&jobs)?;
         }
+        let reporter = if self.session.no_wait { None } else { ci::Reporter::for_spec(&sending, &mut jobs)? };
+        let waits = server.is_none() || reporter.is_some() || (sending.wait && !self.session.no_wait);
+        ci::refuse_unchecked_expectations(&jobs, waits)?;
         let connection = Connection::to(server)?;
         let ids = self.assign_ids(&connection, &jobs, sending.fail_on_missing_queue)?;
         let mut kept = ids.iter();
@@ -44,6 +50,7 @@ impl Run {
             job.setup.policy.priority = self.job_priority.unwrap_or(job.setup.policy.priority);
         }
 
+        let expected: Vec<_> = jobs.iter().map(|job| job.setup.expected_failures.clone()).collect();
         let downloads = Downloads::of(&jobs, sending.download_dir);
         let mut sent = send(&connection, jobs, ids.iter().flatten().copied().collect())?;
         if let Some(hooks) = &mut hooks {
@@ -53,9 +60,15 @@ impl Run {
             })?;
             relay(&printed.notes, &printed.warnings);
         }
-        let waits = connection.local.is_some() || (sending.wait && !self.session.no_wait);
+        if self.cancel_superseded && connection.local.is_none() {
+            ci::cancel_superseded(&*connection.farm);
+        }
         if waits {
             self.session.see_through(&connection, &mut sent, sending.cancel_on_interrupt)?;
+            reporter.inspect(|reporter| reporter.publish(&connection, &sent));
+            for (job, expected) in sent.iter_mut().zip(&expected) {
+                ci::check_expected_failures(&*connection.farm, job, expected)?;
+            }
             downloads.save(&connection, &sent)?;
         }
         let hooks_passed = hooks.map_or(Ok(true), |hooks| finish_hooks(hooks, &connection, &ids, waits))?;

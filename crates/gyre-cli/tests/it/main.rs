@@ -3,6 +3,7 @@
 #![cfg(unix)]
 
 mod calls;
+mod ci;
 mod containers;
 mod farm;
 #[cfg(target_os = "linux")]

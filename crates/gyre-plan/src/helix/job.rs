@@ -16,13 +16,8 @@ use crate::{PlanError, retry_rules};
 use gyre_core::check::is_url;
 
 /// Items that select tests or change a verdict, and that would otherwise be skipped unseen.
-pub(super) const UNSUPPORTED_ITEMS: [&str; 5] = [
-    "XHarnessApkToTest",
-    "XHarnessAppBundleToTest",
-    "XHarnessAndroidProject",
-    "XHarnessAppleProject",
-    "AzurePipelinesExpectedTestFailure",
-];
+pub(super) const UNSUPPORTED_ITEMS: [&str; 4] =
+    ["XHarnessApkToTest", "XHarnessAppBundleToTest", "XHarnessAndroidProject", "XHarnessAppleProject"];
 
 /// What the jobs of one plan need of .NET, looked up or published once for all of them.
 #[derive(Default)]
@@ -55,6 +50,10 @@ pub(super) fn describe(
         retries_on_failure: build.number("MaxRetryCount")?,
         ..Policy::default()
     };
+    if setup.policy.fail_on_test_failure {
+        let expected = items(build, "AzurePipelinesExpectedTestFailure");
+        setup.expected_failures = expected.map(|test| test.item.identity().to_string()).collect();
+    }
     if let Some(file) = rules_file(build, warnings) {
         setup.retry_rules = Some(retry_rules::load(&file)?);
         setup.shared.push(SharedPayload { payload: Source::File(file), destination: String::new() });

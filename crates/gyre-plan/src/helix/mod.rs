@@ -127,6 +127,10 @@ fn sending(build: &Project) -> Result<Sending, PlanError> {
         wait: build.flag("WaitForWorkItemCompletion", true)?,
         fail_on_missing_queue: build.flag("FailOnMissingTargetQueue", true)?,
         cancel_on_interrupt: build.flag("CancelHelixJobsIfBuildCancelled", true)?,
+        reporter: match build.text("EnableAzurePipelinesReporter") {
+            _ if build.flag("EnableHelixJobMonitor", false)? => Some(false),
+            said => said.map(|_| build.flag("EnableAzurePipelinesReporter", false)).transpose()?,
+        },
         server: build.text("HelixBaseUri"),
         token: build.text("HelixAccessToken"),
         download_dir: (build.text("HelixResultsDestinationDir").or(sources))

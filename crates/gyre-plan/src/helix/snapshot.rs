@@ -13,6 +13,7 @@ use crate::{PlanError, read_text};
 /// Everything that this module's neighbours read from a build, other than from the environment.
 pub(super) const PROPERTIES: &str = "BUILD_SOURCESDIRECTORY CancelHelixJobsIfBuildCancelled Creator \
     DotNetCliChannel DotNetCliDestination DotNetCliFeeds DotNetCliPackageType DotNetCliRuntime DotNetCliVersion \
+    EnableAzurePipelinesReporter \
     EnableHelixJobMonitor FailOnMissingTargetQueue FailOnTestFailure FailOnWorkItemFailure GyreIsInnerBuild \
     GyreIsOuterBuild GyreProject GyreTestRunName HelixAccessToken HelixArchitecture HelixBaseUri HelixBuild \
     HelixConfiguration HelixPostCommands HelixPreCommands HelixResultsDestinationDir HelixSource \
@@ -21,7 +22,7 @@ pub(super) const PROPERTIES: &str = "BUILD_SOURCESDIRECTORY CancelHelixJobsIfBui
     WaitForWorkItemCompletion XUnitArguments XUnitPublishTargetFramework XUnitRunnerPackage XUnitRunnerVersion \
     XUnitRuntimeTargetFramework XUnitWorkItemTimeout";
 pub(super) const ITEM_TYPES: &str = "AdditionalDotNetPackage AdditionalDotNetPackageFeed HelixCorrelationPayload \
-    HelixProperties HelixWorkItem MTPProject SentJob XUnitProject";
+    AzurePipelinesExpectedTestFailure HelixProperties HelixWorkItem MTPProject SentJob XUnitProject";
 
 pub(super) fn read(engine: &Engine, file: &Path) -> Result<Project, PlanError> {
     let text = read_text(file)?;

@@ -73,32 +73,22 @@ fn finds_dotnet_on_the_feeds() {
 }
 
 #[test]
-fn a_monitored_job_carries_the_pipelines_properties() {
+fn a_monitored_job_is_named_and_neither_awaited_nor_reported() {
     let mut repo = Repo::new(ONE_ITEM).queues(&["q"]);
     for (name, value) in [
         ("EnableHelixJobMonitor", "true"),
         ("HelixSource", "mine"),
         ("TestRunNamePrefix", "Unit "),
         ("MaxRetryCount", "2"),
-        ("BUILD_REASON", "PullRequest"),
-        ("SYSTEM_TEAMPROJECT", "public"),
-        ("BUILD_REPOSITORY_NAME", "acme/app"),
-        ("BUILD_SOURCEBRANCH", "refs/pull/7/merge"),
-        ("BUILD_BUILDID", "42"),
-        ("SYSTEM_STAGENAME", "Test"),
+        ("EnableAzurePipelinesReporter", "true"),
     ] {
         repo = repo.property(name, value);
     }
     let job = repo.job();
-    assert!(!repo.plan().sending.wait);
-    assert_eq!(
-        (&*job.labels.source, job.setup.policy.retries_on_failure),
-        ("pr/public/acme/app/refs/pull/7/merge", 2)
-    );
-    assert_eq!(
-        ["BuildId", "System.StageName", "TestRunName"].map(|key| &job.labels.properties[key]),
-        ["42", "Test", "Unit q"]
-    );
+    let sending = repo.plan().sending;
+    assert_eq!((sending.wait, sending.reporter), (false, Some(false)));
+    assert_eq!((&*job.labels.source, job.setup.policy.retries_on_failure), ("mine", 2));
+    assert_eq!(job.labels.properties["TestRunName"], "Unit q");
 }
 
 const PROGRAM: &str = r#"<Project Sdk="Microsoft.NET.Sdk"><PropertyGroup>
