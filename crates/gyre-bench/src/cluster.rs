@@ -28,7 +28,7 @@ pub struct Daemon {
 
 impl Daemon {
     /// `name` is that of its data folder.
-    fn start(rig: &Rig, name: &str, command: &mut Command) -> Result<Self> {
+    pub fn start(rig: &Rig, name: &str, command: &mut Command) -> Result<Self> {
         let log = rig.path(format!("{name}.log"));
         let file = File::create(&log)?;
         // Out of an interrupt's reach, so that an interrupted `gyre run` can still cancel its job.

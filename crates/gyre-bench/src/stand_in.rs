@@ -6,10 +6,12 @@ use gyre_api::agent::{AgentInfo, Assignment, Condition, Exchange, MAX_SLOTS, Rep
 use gyre_api::attached::{Attached, Bytes};
 use gyre_api::attempt::{AttemptRecord, ExecutionRecord};
 use gyre_api::job::JobStatus;
-use gyre_core::execution::Ending;
+use gyre_core::execution::{Ending, Execution};
 use gyre_core::job::{ItemOptions, Job, Labels, Policy, Setup, Shell, WorkItem};
 use gyre_core::ledger::Ledger;
+use gyre_core::rules::{Decision, Fate};
 use gyre_core::verdict::judge;
+use gyre_results::TestCase;
 use uuid::Uuid;
 
 use crate::project::{COMMAND, QUEUE};
@@ -59,6 +61,15 @@ impl<'a> StandIn<'a> {
     }
 }
 
+/// After one execution, with no rule that reruns anything.
+pub fn ledger(cases: Vec<TestCase>) -> Ledger {
+    let execution = Execution { ending: Ending::Exited(0), cases, problems: Vec::new() };
+    let mut ledger = Ledger::default();
+    ledger
+        .record(execution, &ItemOptions::default(), &|_| Decision { fate: Fate::Fail, rule: String::new() });
+    ledger
+}
+
 /// Of a command that exited with 0. `tests` is the stored form of `ledger`.
 pub fn report(assignment: &Assignment, ledger: &Ledger, tests: Option<Attached>) -> Report {
     let ending = Ending::Exited(0);
@@ -72,9 +83,17 @@ pub fn report(assignment: &Assignment, ledger: &Ledger, tests: Option<Attached>)
 
 /// Sends a job of items that would print `hi`.
 pub fn submit(farm: &dyn FarmApi, build: usize, items: usize) -> Result<JobStatus> {
+    submit_with(
+        farm,
+        Labels { project: "rocket".to_owned(), build: build.to_string(), ..Labels::default() },
+        items,
+    )
+}
+
+pub fn submit_with(farm: &dyn FarmApi, labels: Labels, items: usize) -> Result<JobStatus> {
     let job = Job {
         queue: QUEUE.parse().map_err(anyhow::Error::msg)?,
-        labels: Labels { project: "rocket".to_owned(), build: build.to_string(), ..Labels::default() },
+        labels,
         setup: Setup::new(Shell::Posix),
         items: (0..items).map(|item| WorkItem::new(format!("item-{item}"), COMMAND)).collect(),
     };

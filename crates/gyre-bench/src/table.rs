@@ -9,11 +9,12 @@ pub const MIB: f64 = 1024.0 * 1024.0;
 pub enum Amount {
     Seconds(f64),
     Bytes(f64),
+    Count(f64),
 }
 
 impl Amount {
     fn value(self) -> f64 {
-        let (Self::Seconds(value) | Self::Bytes(value)) = self;
+        let (Self::Seconds(value) | Self::Bytes(value) | Self::Count(value)) = self;
         value
     }
 }
@@ -25,6 +26,7 @@ impl fmt::Display for Amount {
             Self::Seconds(seconds) if seconds < 1.0 => (seconds * 1e3, "ms"),
             Self::Seconds(seconds) => (seconds, "s"),
             Self::Bytes(bytes) => (bytes / MIB, "MiB"),
+            Self::Count(count) => return f.write_str(&thousands(count as usize)),
         };
         write!(f, "{} {unit}", three_digits(value))
     }

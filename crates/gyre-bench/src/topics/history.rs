@@ -7,10 +7,6 @@ use fastrand::Rng;
 use gyre_api::attached::{Attached, encode_ledger};
 use gyre_api::history::{FlakyTest, History};
 use gyre_blobs::Store;
-use gyre_core::execution::{Ending, Execution};
-use gyre_core::job::ItemOptions;
-use gyre_core::ledger::Ledger;
-use gyre_core::rules::{Decision, Fate};
 use gyre_farm::{Farm, Options};
 use gyre_results::{Detail, Outcome};
 use serde::Deserialize;
@@ -113,13 +109,7 @@ fn fill(rig: &Rig, shape: Shape) -> Result<HashMap<String, u64>> {
                     }
                     case
                 });
-                let execution =
-                    Execution { ending: Ending::Exited(0), cases: cases.collect(), problems: Vec::new() };
-                let mut ledger = Ledger::default();
-                ledger.record(execution, &ItemOptions::default(), &|_| Decision {
-                    fate: Fate::Fail,
-                    rule: String::new(),
-                });
+                let ledger = stand_in::ledger(cases.collect());
                 let stored = Attached::store(encode_ledger(&ledger)?, farm.store())?;
                 reports.push(stand_in::report(&assignment, &ledger, Some(stored)));
             }

@@ -5,6 +5,7 @@ mod fleet;
 mod hello;
 mod history;
 mod items;
+mod monitor;
 mod own_payloads;
 mod planning;
 mod reading;
@@ -39,5 +40,6 @@ pub const TOPICS: &[Topic] = &[
     Topic { name: "server-payload", also_unprivileged: false, run: server_payload::run },
     Topic { name: "backlog", also_unprivileged: false, run: backlog::run },
     Topic { name: "fleet", also_unprivileged: false, run: fleet::run },
+    Topic { name: "monitor", also_unprivileged: false, run: monitor::run },
     Topic { name: "planning", also_unprivileged: false, run: planning::run },
 ];
