@@ -1,0 +1,10 @@
+#![cfg(unix)]
+
+mod adb_device;
+mod android;
+mod browsers;
+mod command_line;
+mod engines;
+mod rig;
+mod sharing;
+mod web_server;
