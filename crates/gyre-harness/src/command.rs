@@ -25,6 +25,8 @@ pub struct Command {
 pub enum Strays {
     Refused,
     Ignored,
+    /// They are the command's operands.
+    Kept,
 }
 
 impl Command {
@@ -98,6 +100,7 @@ impl Command {
     fn check(&self, args: &Args) -> Result {
         match (self.strays, args.strays.join(" ")) {
             (_, strays) if strays.is_empty() => {}
+            (Strays::Kept, _) => {}
             (Strays::Refused, strays) => bail!(INVALID_ARGUMENTS, "Unknown arguments: {strays}"),
             (Strays::Ignored, strays) => warning!("Ignoring unknown arguments: {strays}"),
         }

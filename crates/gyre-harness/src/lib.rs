@@ -5,6 +5,7 @@
 mod log;
 
 mod android;
+mod apple;
 mod command;
 mod exit;
 mod files;
@@ -22,7 +23,7 @@ use command::Command;
 use exit::Code;
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
-const PLATFORMS: &[&[Command]] = &[android::COMMANDS, wasm::COMMANDS];
+const PLATFORMS: &[&[Command]] = &[android::COMMANDS, apple::COMMANDS, wasm::COMMANDS];
 
 /// Runs one command line, given without the program's name.
 ///

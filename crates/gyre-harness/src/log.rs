@@ -1,5 +1,6 @@
 //! Log lines on stdout, in XHarness's shape.
 
+use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Stdout, Write};
 use std::sync::LazyLock;
 
@@ -35,6 +36,7 @@ impl Level {
 
 struct Logger {
     out: BufWriter<Stdout>,
+    copy: Option<BufWriter<File>>,
     least: Level,
     has_colour: bool,
     has_timestamps: bool,
@@ -43,6 +45,7 @@ struct Logger {
 static LOGGER: LazyLock<Mutex<Logger>> = LazyLock::new(|| {
     Mutex::new(Logger {
         out: BufWriter::with_capacity(64 << 10, io::stdout()),
+        copy: None,
         least: Level::Information,
         has_colour: io::stdout().is_terminal() && !is_true("XHARNESS_DISABLE_COLORED_OUTPUT"),
         has_timestamps: is_true("XHARNESS_LOG_WITH_TIMESTAMPS"),
@@ -58,6 +61,11 @@ pub fn set_level(level: Level) {
     LOGGER.lock().least = level;
 }
 
+/// From now on, lines of every level also go to `file`.
+pub fn copy_to(file: File) {
+    LOGGER.lock().copy = Some(BufWriter::new(file));
+}
+
 pub fn level() -> Level {
     LOGGER.lock().least
 }
@@ -65,13 +73,17 @@ pub fn level() -> Level {
 /// Logs without flushing, for an app's output. A closed stdout must not change a verdict, so errors are dropped.
 pub fn buffered(level: Level, text: &str) {
     let logger = &mut *LOGGER.lock();
+    if let Some(copy) = &mut logger.copy {
+        let _ = writeln!(copy, "[{}] {text}", jiff::ZonedDateTime::now().strftime("%H:%M:%S%.7f"));
+    }
     if level >= logger.least {
         let _ = logger.write(level, text);
     }
 }
 
 pub fn flush() {
-    let _ = LOGGER.lock().out.flush();
+    let logger = &mut *LOGGER.lock();
+    let _ = (logger.out.flush(), logger.copy.as_mut().map(Write::flush));
 }
 
 pub fn line(level: Level, text: &str) {

@@ -36,7 +36,8 @@ pub const VERBOSITY: Opt = opt("verbosity|v", Kind::Optional(Level::NAMES), "How
 pub const DIAGNOSTICS: Opt = opt("diagnostics", Kind::Path, "Add a record of the command to this JSON file");
 pub const OUTPUT: Opt = opt("output-directory|o", Kind::Path, "The folder for logs and results");
 pub const TIMEOUT: Opt = opt("timeout", Kind::Duration, "The time limit, in seconds or as hh:mm:ss");
-pub const LAUNCH_TIMEOUT: Opt = opt("launch-timeout|lt", Kind::Duration, "The time limit for starting (5 minutes)");
+pub const LAUNCH_TIMEOUT: Opt =
+    opt("launch-timeout|lt", Kind::Duration, "The time limit for starting (5 minutes)");
 pub const JSON: Opt = opt("json", Kind::Switch, "Print JSON");
 pub const EXPECTED_CODE: Opt = opt("expected-exit-code", Kind::Integer, "The app's code for success (0)");
 pub const COVERAGE: Opt = opt("enable-coverage", Kind::Switch, "Collect code coverage");

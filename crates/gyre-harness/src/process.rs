@@ -106,7 +106,10 @@ impl Call {
     }
 
     /// Runs the program, and hands over its output if that is small, and the file that holds it if not.
-    fn wait<T>(&self, take: impl FnOnce(Option<Vec<u8>>, &Path) -> std::io::Result<T>) -> Result<(Ending, T)> {
+    fn wait<T>(
+        &self,
+        take: impl FnOnce(Option<Vec<u8>>, &Path) -> std::io::Result<T>,
+    ) -> Result<(Ending, T)> {
         let mut shared = SHARED.lock();
         let (warden, folder) = match &mut *shared {
             Some(started) => started,

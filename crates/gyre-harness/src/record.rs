@@ -88,7 +88,8 @@ impl Record {
     }
 
     fn environment(&self) -> Value {
-        let text = ["/proc/cpuinfo", "/proc/meminfo"].map(|path| fs::read_to_string(path).unwrap_or_default());
+        let text =
+            ["/proc/cpuinfo", "/proc/meminfo"].map(|path| fs::read_to_string(path).unwrap_or_default());
         let (cpu_model, memory) = cpu_and_memory(&text.concat());
         json!({
             "host": {

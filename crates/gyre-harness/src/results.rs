@@ -42,7 +42,8 @@ pub fn among(mut files: Vec<PathBuf>) -> Vec<PathBuf> {
 
 /// Passes only whole results, as XML or text, with no failure. Others fail with the code `unusable`.
 pub fn check_file(path: &Path, unusable: Code) -> Result {
-    let refuse = |cause: String| unusable.because(format!("No usable results in {}: {cause}", path.display()));
+    let refuse =
+        |cause: String| unusable.because(format!("No usable results in {}: {cause}", path.display()));
     let mut failures = Vec::new();
     let file = File::open(path).map_err(|cause| refuse(cause.to_string()))?;
     let summary = gyre_results::stream(file, |case| {

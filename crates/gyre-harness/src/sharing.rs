@@ -46,7 +46,8 @@ impl Lease {
             for id in ids {
                 let path = folder.join(files::safe_name(&format!("{id}.faults")));
                 let opened = File::options().create(true).truncate(false).write(true).open(&path);
-                let lease = Self { id: id.clone(), file: opened.cannot(format_args!("open {}", path.display()))? };
+                let lease =
+                    Self { id: id.clone(), file: opened.cannot(format_args!("open {}", path.display()))? };
                 match lease.file.try_lock() {
                     Ok(()) if lease.is_benched() => {}
                     Ok(()) => return Ok(lease),
@@ -128,8 +129,8 @@ impl Operation {
 
     /// A crash or a failed launch is as likely the app's doing, and must not bench a device.
     fn blames_device(&self) -> bool {
-        let may_be_the_app =
-            [Code::APP_CRASH, Code::RETURN_CODE_NOT_SET, Code::APP_LAUNCH_FAILURE].contains(&Code(self.exit_code));
+        let may_be_the_app = [Code::APP_CRASH, Code::RETURN_CODE_NOT_SET, Code::APP_LAUNCH_FAILURE]
+            .contains(&Code(self.exit_code));
         !may_be_the_app && self.remedy() != Remedy::None
     }
 
@@ -161,22 +162,27 @@ pub fn with_device(
     let lease = match find(record).and_then(|ids| Lease::take(&ids)) {
         Ok(lease) => lease,
         Err(failure) => {
-            let (is_device, target) = (record.is_device.unwrap_or(false), record.target.clone().unwrap_or_default());
-            Operation { platform: platform.into(), exit_code: failure.code.0, is_device, target }.advise(args)?;
+            let (is_device, target) =
+                (record.is_device.unwrap_or(false), record.target.clone().unwrap_or_default());
+            Operation { platform: platform.into(), exit_code: failure.code.0, is_device, target }
+                .advise(args)?;
             return Err(failure);
         }
     };
     info!("Holding {}", lease.id);
     let scratch = files::scratch()?;
-    let diagnostics = record::diagnostics_path(args).unwrap_or_else(|| scratch.path().join("diagnostics.json"));
+    let diagnostics =
+        record::diagnostics_path(args).unwrap_or_else(|| scratch.path().join("diagnostics.json"));
     let diagnostics = std::path::absolute(diagnostics).cannot("find the diagnostics file")?;
     let earlier = operations(&diagnostics).len();
     let call = Call::new(program).args(words).env(HELD_VARIABLE, &lease.id).env(variable, &lease.id);
-    let call = call.env(DIAGNOSTICS_VARIABLE, &diagnostics).timeout(args.duration(TIMEOUT, process::NO_LIMIT));
+    let call =
+        call.env(DIAGNOSTICS_VARIABLE, &diagnostics).timeout(args.duration(TIMEOUT, process::NO_LIMIT));
     let ending = call.spawn()?.finish(&mut log::print)?;
     let outcome = process::pass_on(&ending);
     // A script that got over a failure and passed needs no remedy.
-    let done: Vec<_> = operations(&diagnostics).into_iter().skip(earlier).filter(|_| outcome.is_err()).collect();
+    let done: Vec<_> =
+        operations(&diagnostics).into_iter().skip(earlier).filter(|_| outcome.is_err()).collect();
     done.iter().try_for_each(|operation| operation.advise(args))?;
     lease.count(done.iter().any(Operation::blames_device))?;
     outcome

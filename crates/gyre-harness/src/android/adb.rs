@@ -54,7 +54,11 @@ impl Adb {
             }
             self.kill_server()?;
         }
-        bail!(ADB_FAILURE, "The adb server does not start: run `{} start-server` to see why", self.0.display())
+        bail!(
+            ADB_FAILURE,
+            "The adb server does not start: run `{} start-server` to see why",
+            self.0.display()
+        )
     }
 
     /// The one call without a warden: the server belongs to the machine, and must outlive this process.

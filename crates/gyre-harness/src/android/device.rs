@@ -17,8 +17,11 @@ use crate::record::{self, Record};
 use crate::{files, sharing};
 
 pub const SERIAL: Opt = opt("device-id", Kind::Text, "The device's serial");
-pub const ARCH: Opt =
-    opt("device-arch", Kind::Choice(&["x86", "x86_64", "arm64-v8a", "armeabi-v7a"]), "An ABI; may be repeated");
+pub const ARCH: Opt = opt(
+    "device-arch",
+    Kind::Choice(&["x86", "x86_64", "arm64-v8a", "armeabi-v7a"]),
+    "An ABI; may be repeated",
+);
 pub const API: Opt = opt("api-version|api", Kind::Integer, "The device's API level");
 pub const WIFI: Opt = opt("wifi", Kind::Optional(&["enable", "disable"]), "Switch Wi-Fi on or off first");
 
@@ -51,7 +54,12 @@ impl Wanted {
     }
 
     /// The one device that holds `what`.
-    pub fn only(&self, record: &mut Record, what: &str, holds: impl Fn(&Device) -> Result<bool>) -> Result<Device> {
+    pub fn only(
+        &self,
+        record: &mut Record,
+        what: &str,
+        holds: impl Fn(&Device) -> Result<bool>,
+    ) -> Result<Device> {
         let mut holders = Vec::new();
         for device in self.all()? {
             device.wait_for_boot()?;
@@ -125,7 +133,8 @@ impl std::fmt::Display for Wanted {
 /// Returns whether an emulator was restarted.
 fn restart_emulator(adb: &Adb, unready: &[&String]) -> Result<bool> {
     let service = Call::new("systemctl").args(["--no-ask-password", "restart", "android-emulator"]);
-    let consoles = unready.iter().filter(|serial| is_emulator(serial)).map(|s| adb.call(["-s", s, "emu", "restart"]));
+    let consoles =
+        unready.iter().filter(|serial| is_emulator(serial)).map(|s| adb.call(["-s", s, "emu", "restart"]));
     for call in cfg!(target_os = "linux").then_some(service).into_iter().chain(consoles) {
         if call.timeout(minutes(2)).output()?.is_success() {
             warning!("Restarted the emulator");
@@ -150,7 +159,8 @@ pub struct Device {
 
 impl Device {
     pub fn describe(adb: &Adb, serial: &str, boot_patience: Duration) -> Result<Self> {
-        let mut device = Self { adb: adb.clone(), serial: serial.into(), api: 0, abis: Vec::new(), boot_patience };
+        let mut device =
+            Self { adb: adb.clone(), serial: serial.into(), api: 0, abis: Vec::new(), boot_patience };
         device.api = device.property("ro.build.version.sdk")?.parse().cannot("read the API level")?;
         let mut abis = device.property("ro.product.cpu.abilist")?;
         if abis.is_empty() {
@@ -166,7 +176,8 @@ impl Device {
 
     /// adb joins its arguments for the device's shell, so each is quoted here.
     pub fn shell<'a>(&self, words: impl IntoIterator<Item = &'a str>) -> Call {
-        let is_plain = |word: &str| word.bytes().all(|b| b.is_ascii_alphanumeric() || b"+,-./:=@_".contains(&b));
+        let is_plain =
+            |word: &str| word.bytes().all(|b| b.is_ascii_alphanumeric() || b"+,-./:=@_".contains(&b));
         self.call(["shell"]).args(words.into_iter().map(|word| match !word.is_empty() && is_plain(word) {
             true => word.to_owned(),
             false => format!("'{}'", word.replace('\'', r"'\''")),
@@ -243,7 +254,8 @@ impl Device {
         // Without a prune list, the log drops no lines of a talkative app.
         self.call(["logcat", "-P", "\"\""]).output()?;
         if let Some(state) = args.text(WIFI) {
-            self.shell(["svc", "wifi", if state.is_empty() { "enable" } else { state }]).succeed(Code::ADB_FAILURE)?;
+            self.shell(["svc", "wifi", if state.is_empty() { "enable" } else { state }])
+                .succeed(Code::ADB_FAILURE)?;
         }
         Ok(())
     }
@@ -252,9 +264,12 @@ impl Device {
     pub fn pull(&self, remote: &str, folder: &Path) -> Result<Vec<PathBuf>> {
         let landing = tempfile::tempdir_in(folder).cannot(format_args!("write in {}", folder.display()))?;
         self.call(["pull", remote]).arg(landing.path()).succeed(Code::DEVICE_FILE_COPY_FAILURE)?;
-        let arrived = walkdir::WalkDir::new(landing.path()).into_iter().collect::<std::result::Result<Vec<_>, _>>();
+        let arrived =
+            walkdir::WalkDir::new(landing.path()).into_iter().collect::<std::result::Result<Vec<_>, _>>();
         let mut pulled = Vec::new();
-        for file in arrived.cannot("list the pulled files")?.iter().filter(|entry| !entry.file_type().is_dir()) {
+        for file in
+            arrived.cannot("list the pulled files")?.iter().filter(|entry| !entry.file_type().is_dir())
+        {
             let path = folder.join(file.path().strip_prefix(landing.path()).cannot("place a pulled file")?);
             files::create_folder(path.parent().unwrap_or(folder))?;
             fs::rename(file.path(), &path).cannot(format_args!("write {}", path.display()))?;

@@ -27,19 +27,23 @@ fn device_folder(args: &Args) -> Result<String> {
 }
 
 fn installed(args: &Args, record: &mut Record) -> Result<Device> {
-    let copies = [(args.required(TESTS), device_folder(args)?), (args.required(RUNTIME), DEVICE_RUNTIME.into())];
+    let copies =
+        [(args.required(TESTS), device_folder(args)?), (args.required(RUNTIME), DEVICE_RUNTIME.into())];
     if let Some((missing, _)) = copies.iter().find(|(local, _)| !Path::new(local).is_dir()) {
         bail!(PACKAGE_NOT_FOUND, "The folder {missing} does not exist");
     }
     let device = Wanted::from(args).first(record)?;
     remove(args, &device)?;
-    copies.iter().try_for_each(|(local, remote)| with_recovery(&device, device.call(["push", local, remote])))?;
+    copies
+        .iter()
+        .try_for_each(|(local, remote)| with_recovery(&device, device.call(["push", local, remote])))?;
     Ok(device)
 }
 
 fn holder(args: &Args, record: &mut Record) -> Result<Device> {
     let folder = device_folder(args)?;
-    Wanted::from(args).only(record, &folder, |device| Ok(device.shell(["stat", &folder]).output()?.is_success()))
+    Wanted::from(args)
+        .only(record, &folder, |device| Ok(device.shell(["stat", &folder]).output()?.is_success()))
 }
 
 fn remove(args: &Args, device: &Device) -> Result {
@@ -70,8 +74,10 @@ pub fn test(args: &Args, record: &mut Record) -> Result {
 
 fn execute(args: &Args, device: &Device, record: &mut Record) -> Result {
     let (folder, name) = (device_folder(args)?, args.required(ASSEMBLY));
-    let (script, dotnet) = (format!("{folder}/{}", args.required(SCRIPT)), format!("{DEVICE_RUNTIME}/dotnet"));
-    let (remote, local) = (format!("{folder}/{}", results::FILE_NAME), args.output().join(results::FILE_NAME));
+    let (script, dotnet) =
+        (format!("{folder}/{}", args.required(SCRIPT)), format!("{DEVICE_RUNTIME}/dotnet"));
+    let (remote, local) =
+        (format!("{folder}/{}", results::FILE_NAME), args.output().join(results::FILE_NAME));
     files::remove_stale(&local)?;
     device.prepare_run(args)?;
     device.shell(["rm", "-f", &remote]).output()?;

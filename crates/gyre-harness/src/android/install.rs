@@ -17,8 +17,9 @@ const BROKEN_PIPE: Ending = Ending::Exited(224);
 /// The ABIs that an APK has native code for.
 pub fn abis(apk: &Path) -> Result<Vec<String>> {
     let archive = File::open(apk).map_err(Into::into).and_then(zip::ZipArchive::new);
-    let archive = archive
-        .map_err(|cause| Code::INVALID_ARGUMENTS.because(format!("{} is not an APK: {cause}", apk.display())))?;
+    let archive = archive.map_err(|cause| {
+        Code::INVALID_ARGUMENTS.because(format!("{} is not an APK: {cause}", apk.display()))
+    })?;
     let abi = |name: &str| Some(name.strip_prefix("lib/")?.split_once('/')?.0.to_owned());
     let abis: BTreeSet<String> = archive.file_names().flatten().filter_map(|name| abi(&name)).collect();
     Ok(abis.into_iter().collect())
@@ -46,7 +47,9 @@ pub fn with_recovery(device: &Device, call: Call) -> Result {
         device.reboot()?;
         output = call.output()?;
     }
-    if output.ending == Ending::TimedOut || output.text.contains("Exception occurred while executing 'install'") {
+    if output.ending == Ending::TimedOut
+        || output.text.contains("Exception occurred while executing 'install'")
+    {
         device.restart_server()?;
         device.reboot()?;
         output = call.clone().timeout(minutes(10)).output()?;

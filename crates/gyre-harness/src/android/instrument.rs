@@ -11,9 +11,11 @@ use crate::options::{Args, COVERAGE, Kind, Opt, opt};
 use crate::record::Record;
 use crate::results;
 
-const CLASS: Opt = opt("instrumentation|i", Kind::Text, "The instrumentation class, if not the APK's default");
+const CLASS: Opt =
+    opt("instrumentation|i", Kind::Text, "The instrumentation class, if not the APK's default");
 const ARG: Opt = opt("arg", Kind::Pair, "An argument for the instrumentation; may be repeated");
-pub const DEVICE_FOLDER: Opt = opt("device-out-folder|dev-out", Kind::Text, "A folder to copy from the device");
+pub const DEVICE_FOLDER: Opt =
+    opt("device-out-folder|dev-out", Kind::Text, "A folder to copy from the device");
 pub const OPTIONS: &[Opt] = &[CLASS, ARG, DEVICE_FOLDER];
 
 pub struct Instrumentation<'a> {
@@ -68,7 +70,12 @@ impl<'a> Instrumentation<'a> {
     }
 
     /// Pulls all that can be pulled. Returns the result files, or the first failure that matters.
-    fn collect(&self, device: &Device, report: &HashMap<&str, String>, record: &mut Record) -> Result<Vec<PathBuf>> {
+    fn collect(
+        &self,
+        device: &Device,
+        report: &HashMap<&str, String>,
+        record: &mut Record,
+    ) -> Result<Vec<PathBuf>> {
         let reported = |key| report.get(key).map(|path| path.trim());
         let wanted = [
             (self.args.text(DEVICE_FOLDER), "device-output"),
@@ -86,8 +93,9 @@ impl<'a> Instrumentation<'a> {
                     record.files.extend(pulled.iter().map(|file| (file.clone(), kind)));
                     if kind == "test-results" {
                         match results::among(pulled) {
-                            found if found.is_empty() => failures
-                                .push(Code::DEVICE_FILE_COPY_FAILURE.because(format!("{remote} holds no results"))),
+                            found if found.is_empty() => failures.push(
+                                Code::DEVICE_FILE_COPY_FAILURE.because(format!("{remote} holds no results")),
+                            ),
                             found => result_files.extend(found),
                         }
                     }

@@ -38,14 +38,20 @@ pub const COMMANDS: &[Command] = &[
     Command::new("android device", "Print the serial of a device that fits", print_device)
         .takes(&[], &[&[APP], CHOICE])
         .query(|_| true),
-    Command::new("android state", "List the devices", state).takes(&[], &[&[JSON]]).query(|args| args.has(JSON)),
+    Command::new("android state", "List the devices", state)
+        .takes(&[], &[&[JSON]])
+        .query(|args| args.has(JSON)),
     Command::new("android adb", "Run adb with the words after --", pass_through)
         .takes(&[], &[&[TIMEOUT]])
         .query(|_| true),
     Command::new("android with-device", "Run the command after -- with one device to itself", with_device)
         .takes(&[], &[&[APP], CHOICE, sharing::OPTIONS]),
-    Command::new("android-headless test", "Copy tests and a runtime, run them and remove them", headless::test)
-        .takes(headless::REQUIRED, &[CHOICE, RUN]),
+    Command::new(
+        "android-headless test",
+        "Copy tests and a runtime, run them and remove them",
+        headless::test,
+    )
+    .takes(headless::REQUIRED, &[CHOICE, RUN]),
     Command::new("android-headless install", "Copy tests and a runtime", headless::install)
         .takes(headless::REQUIRED, &[CHOICE, &[TIMEOUT]]),
     Command::new("android-headless run", "Run copied tests", headless::run)
@@ -67,7 +73,11 @@ fn wanted(args: &Args, missing: Code) -> Result<Wanted> {
     } else if !built_for.is_empty() {
         wanted.abis.retain(|abi| built_for.contains(abi));
         if wanted.abis.is_empty() {
-            bail!(INVALID_ARGUMENTS, "The APK is for {}, which --device-arch leaves out", built_for.join(", "));
+            bail!(
+                INVALID_ARGUMENTS,
+                "The APK is for {}, which --device-arch leaves out",
+                built_for.join(", ")
+            );
         }
     }
     Ok(wanted)
@@ -87,7 +97,8 @@ fn test(args: &Args, record: &mut Record) -> Result {
     let instrumentation = Instrumentation::new(args, args.required(PACKAGE))?;
     let device = installed(args, record)?;
     let verdict = instrumentation.run(&device, record);
-    install::remove(&device, args.required(PACKAGE)).unwrap_or_else(|failure| warning!("{}", failure.message));
+    install::remove(&device, args.required(PACKAGE))
+        .unwrap_or_else(|failure| warning!("{}", failure.message));
     verdict
 }
 
@@ -128,7 +139,8 @@ fn state(args: &Args, _: &mut Record) -> Result {
     let listed = adb.devices()?;
     for (serial, state) in &listed {
         let device = Device::describe(&adb, serial, minutes(0)).ok().filter(|_| state == "device");
-        let details = device.as_ref().map(|device| format!(", API {}, {}", device.api, device.abis.join(" ")));
+        let details =
+            device.as_ref().map(|device| format!(", API {}, {}", device.api, device.abis.join(" ")));
         lines += &format!("\n{serial}: {state}{}", details.unwrap_or_default());
         let is_emulator = device::is_emulator(serial);
         (if is_emulator { &mut emulators } else { &mut devices }).push(json!({

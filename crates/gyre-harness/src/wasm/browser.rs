@@ -10,16 +10,20 @@ use crate::options::{Args, Kind, Opt, opt};
 use crate::process::{self, Call, Child};
 use crate::{files, log};
 
-const BROWSER: Opt = opt("browser|b", Kind::Choice(&["Chrome", "Firefox", "Edge", "Safari"]), "The browser (Chrome)");
+const BROWSER: Opt =
+    opt("browser|b", Kind::Choice(&["Chrome", "Firefox", "Edge", "Safari"]), "The browser (Chrome)");
 const PATH: Opt = opt("browser-path", Kind::Text, "The browser's program, if it is not on PATH");
 const ARG: Opt = opt("browser-arg", Kind::Text, "An argument for the browser; may be repeated");
 pub const PAGE: Opt = opt("html-file", Kind::Text, "The page to open, within the app (index.html)");
-pub const DEBUGGER: Opt = opt("debugger|d", Kind::Integer, "Show the browser, and let a debugger use this port");
+pub const DEBUGGER: Opt =
+    opt("debugger|d", Kind::Integer, "Show the browser, and let a debugger use this port");
 pub const NO_QUIT: Opt = opt("no-quit", Kind::Switch, "Show the browser, and wait for it to be closed");
 const NO_HEADLESS: Opt = opt("no-headless", Kind::Switch, "Show the browser");
 const NO_INCOGNITO: Opt = opt("no-incognito", Kind::Switch, "Use an ordinary window");
-const THROTTLING: Opt = opt("background-throttling", Kind::Switch, "Show the browser, and let it slow timers");
-const LOAD_STRATEGY: Opt = opt("pageLoadStrategy", Kind::Text, "No effect: nothing waits for the page to load");
+const THROTTLING: Opt =
+    opt("background-throttling", Kind::Switch, "Show the browser, and let it slow timers");
+const LOAD_STRATEGY: Opt =
+    opt("pageLoadStrategy", Kind::Text, "No effect: nothing waits for the page to load");
 pub const OPTIONS: &[Opt] =
     &[BROWSER, PATH, ARG, PAGE, DEBUGGER, NO_QUIT, NO_HEADLESS, NO_INCOGNITO, THROTTLING, LOAD_STRATEGY];
 
@@ -80,8 +84,14 @@ pub fn find(args: &Args) -> Result<PathBuf> {
         },
         (None, name) => match process::locate(usual) {
             Some(program) => Ok(program),
-            None if name == "Safari" => bail!(INVALID_ARGUMENTS, "Safari needs macOS, with safaridriver on PATH"),
-            None => bail!(APP_LAUNCH_FAILURE, "Cannot find {name}: put `{}` on PATH or set --browser-path", usual[0]),
+            None if name == "Safari" => {
+                bail!(INVALID_ARGUMENTS, "Safari needs macOS, with safaridriver on PATH")
+            }
+            None => bail!(
+                APP_LAUNCH_FAILURE,
+                "Cannot find {name}: put `{}` on PATH or set --browser-path",
+                usual[0]
+            ),
         },
     }
 }

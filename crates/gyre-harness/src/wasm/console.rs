@@ -63,7 +63,8 @@ impl Console {
 
     pub fn line(&mut self, line: &str) {
         let message = line.starts_with('{').then(|| serde_json::from_str::<Message>(line).ok()).flatten();
-        let Some(message) = message.filter(|message| message.payload.is_some() || message.arguments.is_some())
+        let Some(message) =
+            message.filter(|message| message.payload.is_some() || message.arguments.is_some())
         else {
             return self.text(Level::Information, line.trim_end());
         };
@@ -123,12 +124,19 @@ impl Console {
         self.flush();
         let expected = self.expected_code;
         let has_results = self.has_announced_results || self.results.exists();
-        let tests = if has_results { results::check_file(&self.results, Code::GENERAL_FAILURE) } else { Ok(()) };
+        let tests =
+            if has_results { results::check_file(&self.results, Code::GENERAL_FAILURE) } else { Ok(()) };
         if code != expected {
-            bail!(GENERAL_FAILURE, "Application has finished with exit code {code} but {expected} was expected");
+            bail!(
+                GENERAL_FAILURE,
+                "Application has finished with exit code {code} but {expected} was expected"
+            );
         }
         if let Some(line) = self.error_line {
-            bail!(APP_CRASH, "Application exited with the expected code, but a line matched an error pattern: {line}");
+            bail!(
+                APP_CRASH,
+                "Application exited with the expected code, but a line matched an error pattern: {line}"
+            );
         }
         self.loss.map_or(Ok(()), Err)?;
         results::excuse(tests.and(results::check_count(self.failures_in_text)), expected)?;

@@ -55,7 +55,8 @@ pub fn javascript(args: &Args, record: &mut Record) -> Result {
 pub fn wasi(args: &Args, record: &mut Record) -> Result {
     let is_wasmer = args.text(WASI_ENGINE) == Some("Wasmer");
     let mut console = Console::open(args, "wasi-console.log")?;
-    let program = find(args, WASI_PATH, &[if is_wasmer { "wasmer" } else { "wasmtime" }], &["--version"], record)?;
+    let program =
+        find(args, WASI_PATH, &[if is_wasmer { "wasmer" } else { "wasmtime" }], &["--version"], record)?;
     let server = start_server(args)?;
     let variables = server.iter().flat_map(|server| server.variables(args));
     let call = Call::new(program)
@@ -70,10 +71,14 @@ pub fn wasi(args: &Args, record: &mut Record) -> Result {
 
 fn find(args: &Args, path: Opt, names: &[&str], version: &[&str], record: &mut Record) -> Result<PathBuf> {
     let given = args.text(path);
-    let Some(program) = given.map_or_else(|| process::locate(names), |given| process::locate(&[given])) else {
+    let Some(program) = given.map_or_else(|| process::locate(names), |given| process::locate(&[given]))
+    else {
         let name = given.unwrap_or(names[0]);
-        let code = if Path::new(name).is_absolute() { Code::GENERAL_FAILURE } else { Code::APP_LAUNCH_FAILURE };
-        return Err(code.because(format!("Cannot find the engine `{name}`: put it on PATH or set --{}", path.name())));
+        let code =
+            if Path::new(name).is_absolute() { Code::GENERAL_FAILURE } else { Code::APP_LAUNCH_FAILURE };
+        return Err(
+            code.because(format!("Cannot find the engine `{name}`: put it on PATH or set --{}", path.name()))
+        );
     };
     record.target = Some(program.display().to_string());
     // Asking costs a second start of the engine, and only the diagnostics file wants the answer.
@@ -99,7 +104,8 @@ fn run(call: Call, args: &Args, console: &mut Console) -> Result<i32> {
             None => {}
             Some(Ending::TimedOut) => bail!(TIMED_OUT, "Tests timed out after {:?}", args.timeout()),
             Some(ending) => {
-                let failure = || Code::APP_LAUNCH_FAILURE.because(format!("The engine {}", process::describe(&ending)));
+                let failure =
+                    || Code::APP_LAUNCH_FAILURE.because(format!("The engine {}", process::describe(&ending)));
                 return process::exit_code(&ending).ok_or_else(failure);
             }
         }

@@ -23,7 +23,10 @@ const RUN: &[Opt] = &[TIMEOUT, EXPECTED_CODE, COVERAGE];
 
 pub const COMMANDS: &[Command] = &[
     Command::new("wasm test", "Run an app in a JavaScript engine", engine::javascript)
-        .takes(&[OUTPUT, engine::JS_ENGINE], &[engine::JS, RUN, &[APP, LOCALE], patterns::OPTIONS, server::OPTIONS])
+        .takes(
+            &[OUTPUT, engine::JS_ENGINE],
+            &[engine::JS, RUN, &[APP, LOCALE], patterns::OPTIONS, server::OPTIONS],
+        )
         .strays(Strays::Ignored),
     Command::new("wasm test-browser", "Run an app in a browser", page::test)
         .takes(&[APP, OUTPUT], &[browser::OPTIONS, RUN, &[LOCALE], patterns::OPTIONS, server::OPTIONS])

@@ -21,12 +21,17 @@ const PATIENCE: Duration = Duration::from_secs(30);
 const ELEMENT_GRACE: Duration = Duration::from_millis(200);
 
 pub fn test(args: &Args, record: &mut Record) -> Result {
-    let (root, file) = (Path::new(args.required(super::APP)), args.text(browser::PAGE).unwrap_or("index.html"));
+    let (root, file) =
+        (Path::new(args.required(super::APP)), args.text(browser::PAGE).unwrap_or("index.html"));
     if Path::new(file).has_root() {
         bail!(INVALID_ARGUMENTS, "--html-file must be relative to the app's folder, not {file}");
     }
     if !root.join(file).exists() && !super::server::is_wanted(args) {
-        bail!(INVALID_ARGUMENTS, "The page {} does not exist: check --app and --html-file", root.join(file).display());
+        bail!(
+            INVALID_ARGUMENTS,
+            "The page {} does not exist: check --app and --html-file",
+            root.join(file).display()
+        );
     }
     record.target = Some(browser::name(args).into());
     let program = browser::find(args)?;
@@ -74,12 +79,17 @@ pub fn test(args: &Args, record: &mut Record) -> Result {
 }
 
 fn page_url(args: &Args, server: &Server, file: &str) -> String {
-    let verbosity = ["Verbose", "Debug", "Info", "Warning", "Error", "Critical", "Critical"][log::level() as usize];
+    let verbosity =
+        ["Verbose", "Debug", "Info", "Warning", "Error", "Critical", "Critical"][log::level() as usize];
     let words = (args.has(browser::DEBUGGER).then(|| "--debug".to_owned()).into_iter())
-        .chain(server.variables(args).iter().map(|variable| format!("--setenv={variable}")).collect::<Vec<_>>())
+        .chain(
+            server.variables(args).iter().map(|variable| format!("--setenv={variable}")).collect::<Vec<_>>(),
+        )
         .chain(args.rest.iter().cloned())
         .chain(["-verbosity".to_owned(), verbosity.to_owned()]);
-    let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(words.map(|word| ("arg", word))).finish();
+    let query = form_urlencoded::Serializer::new(String::new())
+        .extend_pairs(words.map(|word| ("arg", word)))
+        .finish();
     format!("http://{}/{file}?{query}", server.http)
 }
 
@@ -130,7 +140,11 @@ impl Page {
                 }
                 bail!(APP_LAUNCH_FAILURE, "The browser {ending} before it asked for the page");
             } else if self.started.elapsed() > self.timeout {
-                let stage = if self.was_requested { "the page printed no WASM EXIT" } else { "the page was never opened" };
+                let stage = if self.was_requested {
+                    "the page printed no WASM EXIT"
+                } else {
+                    "the page was never opened"
+                };
                 bail!(TIMED_OUT, "Tests timed out after {:?}: {stage}", self.timeout);
             } else if is_quiet && self.unwatched_since.is_some_and(|since| since.elapsed() > PATIENCE) {
                 bail!(APP_CRASH, "The page crashed or was closed before it printed WASM EXIT");
@@ -151,7 +165,9 @@ impl Page {
                     self.watchers -= 1;
                     self.unwatched_since = (self.watchers == 0).then(Instant::now);
                 }
-                Event::UploadBegan => (self.uploads, self.console.has_announced_results) = (self.uploads + 1, true),
+                Event::UploadBegan => {
+                    (self.uploads, self.console.has_announced_results) = (self.uploads + 1, true)
+                }
                 Event::UploadEnded(saved) => {
                     self.uploads -= 1;
                     // The app may yet print its results instead. If it does not, they are missed.

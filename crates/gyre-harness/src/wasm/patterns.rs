@@ -17,7 +17,11 @@ pub const OPTIONS: &[Opt] = &[ERRORS, MAP, FRAMES, SYMBOLICATOR];
 const DEFAULT_FRAME: &str = r"(?<replaceSection>wasm-function\[(?<funcNum>\d+)\](:0x[0-9a-fA-F]+)?)";
 
 /// Hands over each line of the file that `option` names, less comments. A line that is refused only warns.
-fn each_line(args: &Args, option: Opt, mut take: impl FnMut(&str) -> std::result::Result<(), String>) -> Result {
+fn each_line(
+    args: &Args,
+    option: Opt,
+    mut take: impl FnMut(&str) -> std::result::Result<(), String>,
+) -> Result {
     let Some(path) = args.path(option) else { return Ok(()) };
     let text = files::read_text(&path).map_err(|failure| Code::INVALID_ARGUMENTS.because(failure.message))?;
     for (at, line) in text.lines().enumerate() {
@@ -94,8 +98,10 @@ impl Symbols {
             for found in frame.captures_iter(line).map_while(|found| found.ok()) {
                 let number = found.name("funcNum")?.as_str().parse().ok();
                 let name = number.and_then(|number| self.names.get(&number)).map_or("<unknown>", |name| name);
-                let (section, lead) = found.name("replaceSection").map_or((found.get(0)?, "at "), |s| (s, ""));
-                named += &format!("{}{lead}{name} ({})", line.get(copied..section.start())?, section.as_str());
+                let (section, lead) =
+                    found.name("replaceSection").map_or((found.get(0)?, "at "), |s| (s, ""));
+                named +=
+                    &format!("{}{lead}{name} ({})", line.get(copied..section.start())?, section.as_str());
                 copied = section.end();
             }
             (!named.is_empty()).then(|| named + &line[copied..])

@@ -67,7 +67,8 @@ impl Upstream {
             let far = hyper::upgrade::on(&mut response);
             tokio::spawn(async move {
                 if let (Ok(near), Ok(far)) = (near.await, far.await) {
-                    let _ = tokio::io::copy_bidirectional(&mut TokioIo::new(near), &mut TokioIo::new(far)).await;
+                    let _ =
+                        tokio::io::copy_bidirectional(&mut TokioIo::new(near), &mut TokioIo::new(far)).await;
                 }
             });
         }

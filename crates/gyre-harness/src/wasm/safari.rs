@@ -42,11 +42,14 @@ impl Drop for Session {
 
 fn post(agent: &ureq::Agent, url: &str, body: &Value) -> Result<Value> {
     let sent = agent.post(url).content_type("application/json").send(body.to_string());
-    let text = sent.and_then(|response| response.into_body().read_to_string()).cannot("reach safaridriver")?;
+    let text =
+        sent.and_then(|response| response.into_body().read_to_string()).cannot("reach safaridriver")?;
     let value = serde_json::from_str::<Value>(&text).cannot("read safaridriver's answer")?["value"].take();
     match value["error"].as_str() {
-        Some(error) => Err(Code::APP_LAUNCH_FAILURE
-            .because(format!("safaridriver: {error}: {}. Has `safaridriver --enable` been run?", value["message"]))),
+        Some(error) => Err(Code::APP_LAUNCH_FAILURE.because(format!(
+            "safaridriver: {error}: {}. Has `safaridriver --enable` been run?",
+            value["message"]
+        ))),
         None => Ok(value),
     }
 }

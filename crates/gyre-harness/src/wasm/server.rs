@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use axum::Router;
 use axum::body::{Body, to_bytes};
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::extract::{Request, State};
@@ -11,7 +12,6 @@ use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::map_response;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
-use axum::Router;
 use hyper_util::rt::TokioIo;
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
@@ -27,9 +27,11 @@ use crate::options::{Args, Kind, OUTPUT, Opt, opt};
 use crate::process::{Child, MAX_LINE_BYTES};
 use crate::{files, results};
 
-const HTTP_VARIABLES: Opt = opt("set-web-server-http-env", Kind::Text, "Variables that tell the app the address");
+const HTTP_VARIABLES: Opt =
+    opt("set-web-server-http-env", Kind::Text, "Variables that tell the app the address");
 const HTTPS_VARIABLES: Opt = opt("set-web-server-https-env", Kind::Text, "The same, for the HTTPS address");
-const HTTPS: Opt = opt("web-server-use-https", Kind::Switch, "Also serve HTTPS, with a self-signed certificate");
+const HTTPS: Opt =
+    opt("web-server-use-https", Kind::Switch, "Also serve HTTPS, with a self-signed certificate");
 const CORS: Opt = opt("web-server-use-cors", Kind::Switch, "Allow requests from any origin");
 const ISOLATION: Opt = opt("web-server-use-cop", Kind::Switch, "Send the headers of cross-origin isolation");
 const DEFAULT_FILES: Opt = opt("web-server-use-default-files", Kind::Switch, "Serve index.html for a folder");
@@ -91,7 +93,8 @@ impl Server {
         let runtime = runtime::Builder::new_multi_thread().worker_threads(1).enable_io().build();
         let runtime = runtime.cannot("start the web server")?;
         let listen = |tls| -> Result<SocketAddr> {
-            let listener = runtime.block_on(TcpListener::bind("127.0.0.1:0")).cannot("listen on 127.0.0.1")?;
+            let listener =
+                runtime.block_on(TcpListener::bind("127.0.0.1:0")).cannot("listen on 127.0.0.1")?;
             let address = listener.local_addr().cannot("listen on 127.0.0.1")?;
             runtime.spawn(accept(listener, tls, router.clone()));
             Ok(address)
@@ -173,10 +176,11 @@ async fn converse(stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static, 
 async fn serve_file(State(site): State<Arc<Site>>, request: Request) -> Response {
     site.tell(Event::Requested);
     let (head, body) = request.into_parts();
-    let mut response = match site.files.clone().try_call(Request::from_parts(head.clone(), Body::empty())).await {
-        Ok(response) => response.map(Body::new),
-        Err(cause) => return (StatusCode::INTERNAL_SERVER_ERROR, cause.to_string()).into_response(),
-    };
+    let mut response =
+        match site.files.clone().try_call(Request::from_parts(head.clone(), Body::empty())).await {
+            Ok(response) => response.map(Body::new),
+            Err(cause) => return (StatusCode::INTERNAL_SERVER_ERROR, cause.to_string()).into_response(),
+        };
     let path = head.uri.path();
     if matches!(response.status(), StatusCode::NOT_FOUND | StatusCode::METHOD_NOT_ALLOWED) {
         if let Some(upstream) = site.upstreams.iter().find(|upstream| upstream.serves(path)) {
@@ -194,7 +198,8 @@ async fn serve_file(State(site): State<Arc<Site>>, request: Request) -> Response
         response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static(forced_type));
     }
     let is_html = |value: Option<&HeaderValue>| value.is_some_and(|v| v.as_bytes().starts_with(b"text/html"));
-    let is_page = is_html(head.headers.get(header::ACCEPT)) && is_html(response.headers().get(header::CONTENT_TYPE));
+    let is_page =
+        is_html(head.headers.get(header::ACCEPT)) && is_html(response.headers().get(header::CONTENT_TYPE));
     if site.events.is_some() && is_page && response.status() == StatusCode::OK {
         return with_watcher(response).await;
     }
@@ -208,7 +213,8 @@ async fn with_watcher(response: Response) -> Response {
         return StatusCode::INTERNAL_SERVER_ERROR.into_response();
     };
     let mut text = Vec::new();
-    let mut decoder = encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&*page);
+    let mut decoder =
+        encoding_rs_io::DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(&*page);
     if std::io::copy(&mut decoder, &mut text).is_ok_and(|length| length != page.len() as u64) {
         head.headers.insert(header::CONTENT_TYPE, HeaderValue::from_static("text/html; charset=utf-8"));
     }

@@ -65,7 +65,9 @@ fn converse(rig: &Arc<Rig>, mut socket: TcpStream) -> io::Result<()> {
                 wire.send(b"OKAY", id, id, b"")?;
                 let (rig, out) = (rig.clone(), Stream { wire: wire.clone(), id, acks });
                 let service = String::from_utf8(data).unwrap().trim_end_matches('\0').to_owned();
-                thread::spawn(move || serve(&rig, &service, input, &out).and(out.wire.send(b"CLSE", id, id, b"")));
+                thread::spawn(move || {
+                    serve(&rig, &service, input, &out).and(out.wire.send(b"CLSE", id, id, b""))
+                });
             }
             b"WRTE" => {
                 wire.send(b"OKAY", id, id, b"")?;
@@ -129,7 +131,11 @@ fn sync(rig: &Rig, mut input: io::PipeReader, out: &Stream) -> io::Result<()> {
             b"STAT" => out.send(&[b"STAT", &facts(&path)])?,
             b"LIST" => {
                 for entry in fs::read_dir(path)?.flatten() {
-                    out.send(&[b"DENT", &facts(&entry.path()), &sized(entry.file_name().as_encoded_bytes())])?;
+                    out.send(&[
+                        b"DENT",
+                        &facts(&entry.path()),
+                        &sized(entry.file_name().as_encoded_bytes()),
+                    ])?;
                 }
                 out.send(&[b"DONE", &[0; 16]])?;
             }

@@ -30,8 +30,14 @@ fn with_device(test: impl FnOnce(&Rig)) {
         );
         rig.script("pm", "echo package:net.app.other; [ ! -e installed.apk ] || echo package:net.app");
         rig.script("am", r#"[ $1 = instrument ] || exit 0; printf '<%s>' "$@" >arguments; . ./instrument"#);
-        rig.script("logcat", r#"[ ! -e lost ] || exit 1; echo 'I DOTNET  : from the app'; echo 'I other: x'"#);
-        rig.script("bugreportz", "case $1 in -v) echo 1.1 >&2;; *) echo zip >data/b.zip; echo OK:/data/b.zip;; esac");
+        rig.script(
+            "logcat",
+            r#"[ ! -e lost ] || exit 1; echo 'I DOTNET  : from the app'; echo 'I other: x'"#,
+        );
+        rig.script(
+            "bugreportz",
+            "case $1 in -v) echo 1.1 >&2;; *) echo zip >data/b.zip; echo OK:/data/b.zip;; esac",
+        );
         rig.script("run-as", r#"shift; "$@""#);
         rig.write("data/local/tmp/.keep", "");
         rig.write("data/app/testResults.xml", PASSED);
@@ -53,7 +59,10 @@ fn a_test_installs_runs_collects_and_uninstalls() {
         rig.write("booting", "");
         rig.write("data/extra/deep/note.txt", "note");
         let options = r#"-i net.app.Runner --arg "k=a b;'c'" --dev-out /data/extra --diagnostics d.json"#;
-        rig.xharness(&format!("{TEST} {options}")).exits(0).says("from the app").says("<<XHARNESS_RESULT_END>>");
+        rig.xharness(&format!("{TEST} {options}"))
+            .exits(0)
+            .says("from the app")
+            .says("<<XHARNESS_RESULT_END>>");
         assert_eq!(rig.read("arguments"), "<instrument><-e><k><a b;'c'><-w><net.app/net.app.Runner>");
         assert_eq!(rig.read("out/testResults.xml"), PASSED);
         assert_eq!(rig.read("out/extra/deep/note.txt"), "note");
@@ -143,14 +152,17 @@ fn headless_tests_are_pushed_run_and_removed() {
         }
         rig.write("suite/run.sh", "#!/bin/sh\nexit 9");
         rig.xharness(line).exits(9);
-        assert!(rig.path("out/adb-bugreport-a.dll.zip").exists() && !rig.path("data/local/tmp/suite").exists());
+        assert!(
+            rig.path("out/adb-bugreport-a.dll.zip").exists() && !rig.path("data/local/tmp/suite").exists()
+        );
     });
 }
 
 /// An adb that is a script, for states that the scripted device cannot be in.
 pub fn script_adb(rig: &Rig, devices: &str) {
     rig.script("systemctl", "exit 1");
-    let answers = "*sdk) echo 33;; *abilist) echo x86;; *boot_completed) echo 1;; *'emu restart') touch cured;;";
+    let answers =
+        "*sdk) echo 33;; *abilist) echo x86;; *boot_completed) echo 1;; *'emu restart') touch cured;;";
     let list = format!("devices*) echo List of devices attached; {devices};;");
     rig.script("adb", &format!(r#"echo "$*" >>calls; case "$*" in {list} {answers} esac"#));
 }
@@ -161,7 +173,9 @@ fn an_offline_emulator_gets_ever_stronger_cures() {
     script_adb(&rig, "[ -e cured ] && echo emulator-5554 device || echo emulator-5554 offline");
     rig.xharness("android device --lt 6").exits(0);
     let calls = rig.read("calls");
-    assert!(["reconnect offline", "kill-server", "emu restart"].map(|cure| calls.find(cure).unwrap()).is_sorted());
+    assert!(
+        ["reconnect offline", "kill-server", "emu restart"].map(|cure| calls.find(cure).unwrap()).is_sorted()
+    );
     script_adb(&rig, "echo phone unauthorized");
     rig.xharness("android device --lt 0").exits(81).says("phone: unauthorized");
 }

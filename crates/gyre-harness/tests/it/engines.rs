@@ -6,7 +6,8 @@ use crate::rig::{FAILED, PASSED, Ran, Rig};
 
 /// A module whose `answer` returns 42, and whose function 1, `trap`, traps.
 pub fn build_module(rig: &Rig, path: &str) {
-    let text = r#"(module (func (export "answer") (result i32) i32.const 42) (func (export "trap") unreachable))"#;
+    let text =
+        r#"(module (func (export "answer") (result i32) i32.const 42) (func (export "trap") unreachable))"#;
     rig.write("m.wat", text);
     rig.tool(&format!("wat2wasm m.wat -o {path}"));
 }
@@ -58,7 +59,10 @@ fn error_patterns_are_read_as_people_save_them() {
 fn symbol_patterns_choose_what_is_named() {
     let rig = Rig::new();
     rig.write("map", "7:parse\n");
-    rig.write("patterns", "at (?<replaceSection>f(?<funcNum>\\d+))(?=!)\n#(?<funcNum>\\d+)\n\\$(?<funcNum>\\d+)\n");
+    rig.write(
+        "patterns",
+        "at (?<replaceSection>f(?<funcNum>\\d+))(?=!)\n#(?<funcNum>\\d+)\n\\$(?<funcNum>\\d+)\n",
+    );
     engine(&rig, "echo 'at f7!'; echo '$8'", "-s map --symbol-patterns patterns").exits(0);
     assert_eq!(rig.read("out/wasm-console.log"), "at parse (f7)!\nat <unknown> ($8)\n");
 }
@@ -99,7 +103,8 @@ fn a_module_runs_in_each_javascript_engine() {
     rig.write("runtime.js", script.replace("RESULTS", &format!("{:?}", result_line(PASSED))));
     rig.write("map", "0:answer\n1:my_trap\n");
     for engine in ["NodeJS", "JavaScriptCore", "SpiderMonkey"] {
-        let ran = rig.xharness(&format!("wasm test -e {engine} -o out -s map --expected-exit-code 42")).exits(0);
+        let ran =
+            rig.xharness(&format!("wasm test -e {engine} -o out -s map --expected-exit-code 42")).exits(0);
         if engine != "JavaScriptCore" {
             ran.says("my_trap (wasm-function[1]");
         }

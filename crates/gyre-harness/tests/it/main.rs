@@ -2,6 +2,7 @@
 
 mod adb_device;
 mod android;
+mod apple;
 mod browsers;
 mod command_line;
 mod engines;

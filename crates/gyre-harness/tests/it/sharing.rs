@@ -8,7 +8,10 @@ const HOLD: &str = "android with-device --retry-file retry --reboot-file reboot 
 /// A job that fails as an `xharness` command would.
 fn fails_with(rig: &Rig, code: i32, is_device: bool) {
     let entry = format!(r#"[{{"platform":"android","exitCode":{code},"isDevice":{is_device}}}]"#);
-    rig.script("job", &format!("rm -f retry reboot; echo '{entry}' >$XHARNESS_DIAGNOSTICS_PATH; exit {code}"));
+    rig.script(
+        "job",
+        &format!("rm -f retry reboot; echo '{entry}' >$XHARNESS_DIAGNOSTICS_PATH; exit {code}"),
+    );
 }
 
 #[test]

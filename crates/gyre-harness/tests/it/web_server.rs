@@ -15,14 +15,16 @@ impl Served {
         let mut command = rig.command(&format!("xharness wasm webserver --app site --timeout 120 {options}"));
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
-        let addresses = lines.filter_map(|line| Some(line.split_once("://127.0.0.1:")?.1.parse::<u16>().ok()?));
+        let addresses =
+            lines.filter_map(|line| line.split_once("://127.0.0.1:")?.1.parse::<u16>().ok());
         let count = 1 + usize::from(options.contains("use-https"));
         Self { child, addresses: addresses.take(count).map(|port| format!("127.0.0.1:{port}")).collect() }
     }
 
     fn ask(&self, request: &str, body: &str) -> String {
         let mut stream = TcpStream::connect(&self.addresses[0]).unwrap();
-        let headers = format!("Host: x\r\nOrigin: http://y\r\nConnection: close\r\nContent-Length: {}", body.len());
+        let headers =
+            format!("Host: x\r\nOrigin: http://y\r\nConnection: close\r\nContent-Length: {}", body.len());
         stream.write_all(format!("{request} HTTP/1.1\r\n{headers}\r\n\r\n{body}").as_bytes()).unwrap();
         std::io::read_to_string(stream).unwrap()
     }
@@ -47,9 +49,11 @@ fn site() -> Rig {
 fn files_have_their_types_and_stay_within_the_folder() {
     let rig = site();
     let served = Served::start(&rig, "-o out");
-    for (path, kind) in
-        [("a%20b.wasm", "application/wasm"), ("a.mjs", "text/javascript"), ("a.dll", "application/octet-stream")]
-    {
+    for (path, kind) in [
+        ("a%20b.wasm", "application/wasm"),
+        ("a.mjs", "text/javascript"),
+        ("a.dll", "application/octet-stream"),
+    ] {
         assert!(served.ask(&format!("GET /{path}"), "").contains(&format!("content-type: {kind}")), "{path}");
     }
     for path in ["", "../outside.txt", "%2e%2e/outside.txt"] {
@@ -93,7 +97,9 @@ fn middleware_gets_other_requests_and_upgraded_connections() {
     let served = Served::start(&rig, &format!("--web-server-middleware {url}"));
     assert!(served.ask("GET /other", "").starts_with("HTTP/1.1 404"));
     let mut stream = TcpStream::connect(&served.addresses[0]).unwrap();
-    stream.write_all(b"GET /echo?a=1 HTTP/1.1\r\nHost: x\r\nConnection: upgrade\r\nUpgrade: echo\r\n\r\n").unwrap();
+    stream
+        .write_all(b"GET /echo?a=1 HTTP/1.1\r\nHost: x\r\nConnection: upgrade\r\nUpgrade: echo\r\n\r\n")
+        .unwrap();
     assert!(read_head(&mut stream).starts_with("HTTP/1.1 101"));
     stream.write_all(b"ping").unwrap();
     assert_eq!(std::io::read_to_string(stream.take(4)).unwrap(), "ping");
@@ -119,9 +125,12 @@ fn a_middleware_program_answers_an_app_in_an_engine() {
     let rig = Rig::new();
     let server = "require('http').createServer((q, s) => q.pipe(s)).listen(process.env.PORT, '127.0.0.1')";
     rig.program("echo-server", &format!("#!/usr/bin/env node\n{server}"));
-    let app = "fetch(`http://${process.argv[2].split('ECHO=')[1]}/x`, { method: 'POST', body: 'there and back' })";
+    let app =
+        "fetch(`http://${process.argv[2].split('ECHO=')[1]}/x`, { method: 'POST', body: 'there and back' })";
     rig.write("runtime.js", format!("{app}.then(r => r.text()).then(console.log)"));
-    rig.xharness("wasm test -e NodeJS -o out --web-server-middleware echo-server --set-web-server-http-env ECHO")
-        .exits(0)
-        .says("info: there and back");
+    rig.xharness(
+        "wasm test -e NodeJS -o out --web-server-middleware echo-server --set-web-server-http-env ECHO",
+    )
+    .exits(0)
+    .says("info: there and back");
 }
