@@ -11,7 +11,7 @@ use std::path::Path;
 use gyre_process::Ending;
 use serde_json::{Value, json};
 
-use crate::command::Command;
+use crate::command::{Command, Strays};
 use crate::exit::{Code, Result, bail};
 use crate::options::{
     Args, COVERAGE, EXPECTED_CODE, JSON, Kind, LAUNCH_TIMEOUT, OUTPUT, Opt, TIMEOUT, minutes, opt,
@@ -45,7 +45,9 @@ pub const COMMANDS: &[Command] = &[
         .takes(&[], &[&[TIMEOUT]])
         .query(|_| true),
     Command::new("android with-device", "Run the command after -- with one device to itself", with_device)
-        .takes(&[], &[&[APP], CHOICE, sharing::OPTIONS]),
+        .takes(&[], &[&[APP], CHOICE, sharing::OPTIONS])
+        // So that it can be given the same options as the `android test` that it runs.
+        .strays(Strays::Kept),
     Command::new(
         "android-headless test",
         "Copy tests and a runtime, run them and remove them",

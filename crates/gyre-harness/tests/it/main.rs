@@ -7,5 +7,6 @@ mod browsers;
 mod command_line;
 mod engines;
 mod rig;
+mod rust_suite;
 mod sharing;
 mod web_server;

@@ -15,8 +15,7 @@ impl Served {
         let mut command = rig.command(&format!("xharness wasm webserver --app site --timeout 120 {options}"));
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let lines = BufReader::new(child.stdout.take().unwrap()).lines().map(Result::unwrap);
-        let addresses =
-            lines.filter_map(|line| line.split_once("://127.0.0.1:")?.1.parse::<u16>().ok());
+        let addresses = lines.filter_map(|line| line.split_once("://127.0.0.1:")?.1.parse::<u16>().ok());
         let count = 1 + usize::from(options.contains("use-https"));
         Self { child, addresses: addresses.take(count).map(|port| format!("127.0.0.1:{port}")).collect() }
     }
