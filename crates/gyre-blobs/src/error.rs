@@ -33,13 +33,16 @@ pub enum Error {
     Download { url: String, reason: String, blame: Blame },
     #[error("cannot transfer content: {0}")]
     Transfer(io::Error),
+    /// The place that a store is a cache of did not answer.
+    #[error("{0}")]
+    Origin(String),
 }
 
 impl Error {
     pub fn blame(&self) -> Blame {
         match self {
             Self::Source { .. } | Self::Invalid { .. } => Blame::User,
-            Self::Missing(_) | Self::Io { .. } | Self::Transfer(_) => Blame::Machine,
+            Self::Missing(_) | Self::Io { .. } | Self::Transfer(_) | Self::Origin(_) => Blame::Machine,
             Self::Download { blame, .. } => *blame,
         }
     }

@@ -11,12 +11,16 @@ use crate::failure::{Failure, Result};
 pub struct Home(pub PathBuf);
 
 impl Home {
-    /// Finds the folder, and creates it for this user alone, since jobs hold commands and logs.
     pub fn open() -> Result<Self> {
         let named = std::env::var_os("GYRE_HOME").filter(|path| !path.is_empty()).map(PathBuf::from);
         let path = named.or_else(|| Some(dirs::data_local_dir()?.join("gyre")));
         let path =
             path.ok_or_else(|| Failure::bad_input("this user has no home folder").help("set GYRE_HOME"))?;
+        Self::at(path).map_err(|failure| failure.help("set GYRE_HOME to a folder that you can write to"))
+    }
+
+    /// Creates the folder for this user alone, since jobs hold commands and logs.
+    pub fn at(path: PathBuf) -> Result<Self> {
         let mut builder = DirBuilder::new();
         #[cfg(unix)]
         std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
@@ -26,7 +30,6 @@ impl Home {
         });
         created.map_err(|error| {
             Failure::bad_input(format!("cannot use the data folder {}: {error}", path.display()))
-                .help("set GYRE_HOME to a folder that you can write to")
         })
     }
 

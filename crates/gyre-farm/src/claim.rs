@@ -173,6 +173,7 @@ impl Farm {
             && let Some(tests) =
                 ticket.item.attempt(tx, continued.attempt)?.and_then(|attempt| attempt.record.tests)
         {
+            self.store.bring(tests.digest().as_slice())?;
             // If it is lost, the agent gets an empty one that it cannot read, and reports a fault.
             let mut bytes = Vec::new();
             if let Err(error) =

@@ -20,6 +20,10 @@ const MAX_AGENT_NAME_BYTES: usize = 200;
 impl Farm {
     /// One try at [`gyre_api::FarmApi::exchange`]. `owner` names the token that the agent showed.
     pub fn poll_exchange(&self, exchange: &Exchange, owner: &str) -> Result<Polled<Orders>> {
+        self.try_exchange(exchange, owner).inspect_err(|error| self.excuse(&exchange.agent, owner, error))
+    }
+
+    fn try_exchange(&self, exchange: &Exchange, owner: &str) -> Result<Polled<Orders>> {
         let pool = self.pool_of_agent(exchange)?;
         // Slow work comes first, outside the transaction.
         let finished = self.unpack_all(&exchange.reports)?;

@@ -8,7 +8,7 @@ use gyre_blobs::Roots;
 use gyre_digest::Digest;
 
 use crate::Farm;
-use crate::db::{Durability, params};
+use crate::db::{Durability, Tx, params};
 use crate::rows::ContentKind;
 
 /// Content arrives at a server before the job or report that needs it, and is spared for this long.
@@ -17,7 +17,8 @@ const TABLES_BY_JOB: [&str; 8] =
     ["items", "item_specs", "attempts", "metrics", "outcomes", "flakes", "job_content", "job_specs"];
 
 impl Farm {
-    pub(crate) fn collect(&self, retention: Retention, now: i64) -> Result<Collected> {
+    /// [`gyre_api::FarmApi::collect_garbage`], as of `now`.
+    pub fn collect(&self, retention: Retention, now: i64) -> Result<Collected> {
         if retention.keep_days.is_nan() || retention.keep_days < 0.0 {
             return Err(ErrorKind::Invalid.because("jobs are kept for zero or more days"));
         }
@@ -38,6 +39,11 @@ impl Farm {
             self.forget_unused_history()?;
         }
         self.forget_old_agents(now)?;
+        if let Some(vault) = &self.vault {
+            let cutoff = now - UPLOAD_GRACE.as_millis() as i64;
+            let bytes = vault.sweep(&self.store, &self.roots(true)?, cutoff)?;
+            return Ok(Collected { jobs: old.len() as u64, bytes });
+        }
         let grace = if self.own_pool.is_some() { Duration::ZERO } else { UPLOAD_GRACE };
         let removed = self.store.sweep(&self.roots(true)?, grace)?;
         Ok(Collected { jobs: old.len() as u64, bytes: removed.bytes })
@@ -72,16 +78,18 @@ impl Farm {
     }
 
     fn roots(&self, with_finished_payloads: bool) -> Result<Roots> {
-        let rows: Vec<(Digest, String)> = self.database.read(|tx| {
-            tx.all(
-                "SELECT DISTINCT digest, kind FROM job_content JOIN jobs ON id = job WHERE ?1 = 1 OR kind <> ?2 OR verdict IS NULL",
-                params![with_finished_payloads, ContentKind::Payload.as_str()],
-            )
-        })?;
-        let mut roots = Roots::default();
-        for (digest, kind) in rows {
-            if kind == ContentKind::Blob.as_str() { &mut roots.blobs } else { &mut roots.trees }.push(digest);
-        }
-        Ok(roots)
+        self.database.read(|tx| roots(tx, with_finished_payloads))
     }
+}
+
+pub(crate) fn roots(tx: &mut Tx<'_>, with_finished_payloads: bool) -> Result<Roots> {
+    let rows: Vec<(Digest, String)> = tx.all(
+        "SELECT DISTINCT digest, kind FROM job_content JOIN jobs ON id = job WHERE ?1 = 1 OR kind <> ?2 OR verdict IS NULL",
+        params![with_finished_payloads, ContentKind::Payload.as_str()],
+    )?;
+    let mut roots = Roots::default();
+    for (digest, kind) in rows {
+        if kind == ContentKind::Blob.as_str() { &mut roots.blobs } else { &mut roots.trees }.push(digest);
+    }
+    Ok(roots)
 }

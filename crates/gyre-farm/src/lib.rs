@@ -7,6 +7,7 @@ mod benching;
 mod books;
 mod claim;
 mod content;
+mod copy;
 mod db;
 mod deadlines;
 mod ending;
@@ -22,6 +23,7 @@ mod service;
 mod status;
 mod submit;
 mod tokens;
+mod vault;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -32,13 +34,16 @@ use gyre_api::{ErrorKind, Result};
 use gyre_blobs::Store;
 
 pub use bell::{Polled, Wake};
+pub use copy::Copied;
 pub use db::{FORMAT_VERSION, Location, PostgresAddress};
 pub use tokens::new_secret;
+pub use vault::Bucket;
 
 use bell::{Bell, Ring};
 use books::Books;
 use db::{Database, Durability};
 use own_pool::OwnPool;
+use vault::Vault;
 
 pub const DEFAULT_LEASE: Duration = Duration::from_secs(60);
 pub const DEFAULT_RETENTION: Retention = Retention { keep_days: 90.0 };
@@ -46,6 +51,8 @@ pub const DEFAULT_RETENTION: Retention = Retention { keep_days: 90.0 };
 #[derive(Clone, Debug)]
 pub struct Options {
     pub database: Location,
+    /// Holds all content, of which the store is then a cache.
+    pub bucket: Option<Arc<dyn Bucket>>,
     pub lease: Duration,
     pub retention: Retention,
     /// Jobs sent through this handle belong to this process, and only agents that call it get their items.
@@ -54,15 +61,22 @@ pub struct Options {
 
 impl Options {
     pub fn new(database: impl Into<Location>) -> Self {
-        Self { database: database.into(), lease: DEFAULT_LEASE, retention: DEFAULT_RETENTION, local: false }
+        Self {
+            database: database.into(),
+            bucket: None,
+            lease: DEFAULT_LEASE,
+            retention: DEFAULT_RETENTION,
+            local: false,
+        }
     }
 }
 
 pub struct Farm {
-    database: Database,
+    database: Arc<Database>,
     /// Where local senders keep their locks.
     dir: PathBuf,
     store: Store,
+    vault: Option<Arc<Vault>>,
     bell: Arc<Bell>,
     lease: Duration,
     retention: Retention,
@@ -72,7 +86,7 @@ pub struct Farm {
 impl Farm {
     /// Opens the database, creating or migrating it as needed.
     pub fn open(options: Options, store: Store) -> Result<Self> {
-        let Options { database, lease, retention, local } = options;
+        let Options { database, bucket, lease, retention, local } = options;
         let dir = match &database {
             Location::Sqlite(file) => file.parent().unwrap_or(file).to_owned(),
             Location::Postgres(_) => store.path().to_owned(),
@@ -82,15 +96,12 @@ impl Farm {
         std::fs::create_dir_all(&dir).map_err(unusable)?;
         let own_pool = local.then(|| OwnPool::create(&dir)).transpose().map_err(unusable)?;
         let bell = Arc::default();
-        let farm = Self {
-            database: Database::open(&database, &bell)?,
-            dir,
-            store,
-            bell,
-            lease,
-            retention,
-            own_pool,
-        };
+        let database = Arc::new(Database::open(&database, &bell)?);
+        let vault = if local { None } else { Vault::open(&database, bucket)? };
+        if let Some(vault) = &vault {
+            store.become_cache_of(vault.clone());
+        }
+        let farm = Self { database, dir, store, vault, bell, lease, retention, own_pool };
         farm.cancel_orphans()?;
         Ok(farm)
     }

@@ -77,7 +77,7 @@ impl App {
 
     /// The most threads that block at once: the lanes', and housekeeping's.
     pub fn most_threads(limits: &Limits) -> usize {
-        2 * limits.calls as usize + limits.transfers as usize + 2
+        2 * limits.calls as usize + limits.transfers as usize + 3
     }
 
     pub async fn call<T>(&self, work: impl FnOnce(&Farm) -> Result<T>) -> Reply<T> {

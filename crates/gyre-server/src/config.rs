@@ -15,7 +15,7 @@ pub struct Config {
     pub listen: String,
     /// A path, or a `sqlite:` or `postgres://` URL. By default, `farm.db` in the home folder.
     pub database: Option<Place>,
-    /// A path or a `file://` URL. By default, `store` in the home folder.
+    /// A path, or a `file://`, `s3://`, `gs://` or `az://` URL. By default, `store` in the home folder.
     pub storage: Option<Place>,
     pub lease_seconds: f64,
     pub keep_days: f64,
@@ -84,6 +84,8 @@ pub struct Limits {
     pub calls: u32,
     /// Uploads and downloads at once.
     pub transfers: u32,
+    /// Of the local copies of what is in a bucket.
+    pub cache_bytes: u64,
 }
 
 impl Default for Config {
@@ -114,6 +116,7 @@ impl Default for Limits {
             connections: 20_000,
             calls: 32,
             transfers: 128,
+            cache_bytes: 10 << 30,
         }
     }
 }
@@ -151,13 +154,14 @@ impl Config {
             connections,
             calls,
             transfers,
+            cache_bytes,
         } = self.limits;
         let limits = [body_bytes, pack_blobs, header_seconds, body_seconds, connections, calls, transfers];
         let problem = if !(0.1..=86_400.0).contains(&self.lease_seconds) {
             "the lease must be from 0.1 to 86,400 seconds"
         } else if !(0.0..).contains(&self.keep_days) {
             "jobs must be kept for zero or more days"
-        } else if pack_bytes == 0 || limits.contains(&0) {
+        } else if pack_bytes == 0 || cache_bytes == 0 || limits.contains(&0) {
             "every limit must be at least 1"
         } else {
             return Ok(());

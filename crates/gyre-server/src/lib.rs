@@ -1,8 +1,10 @@
 //! Serves a farm over HTTP. `docs/server.md` is the operator's manual and `docs/api.md` the caller's.
 
 mod app;
+mod bucket;
 mod caller;
 mod config;
+mod data;
 mod error;
 mod first_token;
 mod gate;
@@ -18,12 +20,12 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use gyre_api::{ErrorKind, Result};
-use gyre_blobs::Store;
-use gyre_farm::{Farm, Location};
+use gyre_api::Result;
+use gyre_farm::Farm;
 use tokio_rustls::TlsAcceptor;
 
 pub use config::{Config, Limits, LogFormat, Place, Secret, Tls};
+pub use data::copy_farm;
 pub use first_token::ADMIN_TOKEN_FILE;
 /// Cancel it, from any thread, to stop a server.
 pub use tokio_util::sync::CancellationToken as Shutdown;
@@ -52,7 +54,6 @@ pub struct Server {
 impl Server {
     pub fn open(config: &Config, home: &Path) -> Result<Self> {
         config.check()?;
-        let (database, storage) = (config.database(home)?, config.storage_path(home)?);
         let tls = config.tls.as_ref().map(tls::acceptor).transpose()?;
         let listener = listener::bind(&config.listen)?;
         let address = listener.local_addr()?;
@@ -61,17 +62,7 @@ impl Server {
                 "there is no TLS, so tokens cross the network in the clear unless a proxy adds it"
             );
         }
-        if let Location::Sqlite(file) = &database {
-            create_private(file).map_err(|error| {
-                ErrorKind::Invalid.because(format!("cannot create {}: {error}", file.display()))
-            })?;
-        }
-        let options = gyre_farm::Options {
-            lease: gyre_api::seconds(config.lease_seconds),
-            retention: gyre_api::job::Retention { keep_days: config.keep_days },
-            ..gyre_farm::Options::new(database)
-        };
-        let farm = Farm::open(options, Store::open(storage)?)?;
+        let farm = data::open_farm(config, home)?;
         first_token::ensure(&farm, config.admin_token.as_ref(), home)?;
         Ok(Self { listener, address, tls, farm, limits: config.limits })
     }
@@ -94,21 +85,10 @@ impl Server {
         let app = Arc::new(App::new(self.farm, self.limits, shutdown));
         runtime.spawn(housekeeping::keep_deadlines(app.clone()));
         runtime.spawn(housekeeping::collect_garbage(app.clone()));
+        runtime.spawn(housekeeping::trim_cache(app.clone()));
         let served = runtime.block_on(listener::run(self.listener, self.tls, app));
         // Whatever is still at work, such as a collection, is safe to cut short.
         runtime.shutdown_timeout(Duration::from_secs(1));
         Ok(served?)
-    }
-}
-
-/// The database holds the secrets in payload URLs, and work items may run on this machine too.
-fn create_private(database: &Path) -> std::io::Result<()> {
-    database.parent().map_or(Ok(()), std::fs::create_dir_all)?;
-    let mut options = std::fs::File::options();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
-    match options.write(true).create_new(true).open(database) {
-        Err(error) if error.kind() != std::io::ErrorKind::AlreadyExists => Err(error),
-        _ => Ok(()),
     }
 }

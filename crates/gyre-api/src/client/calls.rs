@@ -35,7 +35,7 @@ impl Client {
 
 impl FarmApi for Client {
     fn content(&self, scope: ContentScope) -> Option<Box<dyn Remote + '_>> {
-        Some(Box::new(Content { client: self, scope }))
+        Some(Box::new(Content { client: self, scope, asked: Default::default() }))
     }
 
     fn submit(&self, part: &Submission) -> Result<JobStatus> {

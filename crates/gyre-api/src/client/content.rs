@@ -1,6 +1,8 @@
 //! A server's store, for pushing and pulling.
 
+use std::collections::HashSet;
 use std::io::{self, Read};
+use std::sync::Mutex;
 
 use gyre_blobs::Remote;
 use gyre_digest::Digest;
@@ -8,12 +10,14 @@ use ureq::SendBody;
 use ureq::http::Method;
 
 use super::Client;
-use super::wire::{PACK_TYPE, PackRequest};
+use super::wire::{DirectPack, JSON_TYPE, PACK_TYPE, PackRequest};
 use crate::{ContentScope, Error, ErrorKind};
 
 pub(super) struct Content<'a> {
     pub client: &'a Client,
     pub scope: ContentScope,
+    /// The blobs that were asked for one by one.
+    pub asked: Mutex<HashSet<Digest>>,
 }
 
 /// Gives the error a kind that the store does not try again: the client has already been patient.
@@ -35,7 +39,16 @@ impl Content<'_> {
         // To resume, the server first reads the part that it will skip.
         let request =
             if wanted.offset > 0 { request.slow() } else { request }.json(wanted).map_err(for_good)?;
-        Ok(Box::new(self.client.persist(|| request.open()).map_err(for_good)?.into_reader()))
+        let body = self.client.persist(|| request.open()).map_err(for_good)?;
+        if body.mime_type() != Some(JSON_TYPE) {
+            return Ok(Box::new(body.into_reader()));
+        }
+        let DirectPack { url } = serde_json::from_reader(body.into_reader())?;
+        // With no token, which is for the server alone.
+        let get = self.client.agent.get(&url).config().http_status_as_error(true);
+        let silence = Some(self.client.options.silence);
+        let answer = get.timeout_connect(silence).timeout_per_read(silence).build().call();
+        Ok(Box::new(answer.map_err(io::Error::other)?.into_body().into_reader()))
     }
 }
 
@@ -62,7 +75,9 @@ impl Remote for Content<'_> {
     }
 
     fn download(&self, digests: &[Digest]) -> io::Result<Box<dyn Read + '_>> {
-        self.pack(&PackRequest { digests: digests.to_vec(), offset: 0 })
+        // Whatever went wrong with the bucket, the next try goes through the server.
+        let direct = matches!(digests, [one] if self.asked.lock().is_ok_and(|mut asked| asked.insert(*one)));
+        self.pack(&PackRequest { digests: digests.to_vec(), offset: 0, direct })
     }
 
     fn received(&self, digest: Digest) -> io::Result<u64> {
@@ -70,6 +85,6 @@ impl Remote for Content<'_> {
     }
 
     fn download_from(&self, digest: Digest, offset: u64) -> io::Result<Box<dyn Read + '_>> {
-        self.pack(&PackRequest { digests: vec![digest], offset })
+        self.pack(&PackRequest { digests: vec![digest], offset, direct: false })
     }
 }

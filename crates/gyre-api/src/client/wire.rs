@@ -39,4 +39,13 @@ pub struct PackRequest {
     /// With a single digest: how many of its bytes the caller already has.
     #[serde(default)]
     pub offset: u64,
+    /// With a single digest and no offset: the answer may be a [`DirectPack`], as JSON.
+    #[serde(default)]
+    pub direct: bool,
+}
+
+/// Where a pack can be had with a plain GET, for a few minutes.
+#[derive(Debug, Serialize, Deserialize, ToSchema)]
+pub struct DirectPack {
+    pub url: String,
 }

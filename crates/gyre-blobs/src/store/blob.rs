@@ -93,6 +93,7 @@ impl Store {
     }
 
     pub(crate) fn open_sized(&self, digest: Digest) -> Result<(File, u64)> {
+        self.bring(&[digest])?;
         let blob = self.check(digest, Refresh::Lazily)?.ok_or(Error::Missing(digest))?;
         let path = self.blob_path(digest);
         Ok((if_found(File::open(&path)).doing("open", &path)?.ok_or(Error::Missing(digest))?, blob.size))

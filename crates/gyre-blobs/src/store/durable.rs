@@ -42,6 +42,9 @@ impl Store {
     }
 
     fn sync_blobs(&self, blobs: &[Digest], durable_shards: &mut HashSet<u8>) -> Result<()> {
+        if let Some(origin) = self.origin() {
+            return self.secure(origin, blobs).map(drop);
+        }
         // Disks serve flushes that wait together as one.
         let threads = |count: usize| count.div_ceil(4).min(16);
         try_map(blobs, threads(blobs.len()), |digest| {

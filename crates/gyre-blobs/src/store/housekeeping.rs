@@ -10,7 +10,7 @@ use super::{FileLock, children};
 use crate::error::{Context, if_found};
 use crate::layout::Slot;
 use crate::stamp::{FileType, SECOND, Stamp, now, on_disk};
-use crate::{Error, Result, Store, remove};
+use crate::{Result, Store, remove};
 
 const NOTE_LIFE: i64 = 30 * 24 * 3600 * SECOND;
 /// How many removals keep other users of the store waiting at a time.
@@ -54,16 +54,11 @@ impl Needed {
     fn add(&mut self, store: &Store, roots: &Roots) -> Result<()> {
         self.blobs.extend(roots.blobs.iter().chain(&roots.trees));
         for &digest in &roots.trees {
-            if self.expanded.contains(&digest) {
-                continue;
-            }
-            match store.tree(digest) {
-                Ok(tree) => {
-                    self.blobs.extend(tree.files().map(|(_, digest, _)| digest));
-                    self.expanded.insert(digest);
-                }
-                Err(Error::Missing(_)) => {}
-                Err(error) => return Err(error),
+            if !self.expanded.contains(&digest)
+                && let Some(tree) = store.tree_if_present(digest)?
+            {
+                self.blobs.extend(tree.files().map(|(_, digest, _)| digest));
+                self.expanded.insert(digest);
             }
         }
         Ok(())
@@ -71,6 +66,21 @@ impl Needed {
 }
 
 impl Store {
+    /// Every blob that `roots` stand for, once, with each tree's files together.
+    pub fn expand(&self, roots: &Roots) -> Result<Vec<Digest>> {
+        let (mut seen, mut all) = (HashSet::new(), Vec::new());
+        for trees in roots.trees.chunks(BATCH) {
+            self.bring(trees)?;
+            for &digest in trees {
+                let tree = self.tree_if_present(digest)?;
+                let files = tree.iter().flat_map(|tree| tree.files().map(|(_, digest, _)| digest));
+                all.extend(files.chain([digest]).filter(|digest| seen.insert(*digest)));
+            }
+        }
+        all.extend(roots.blobs.iter().filter(|digest| seen.insert(**digest)));
+        Ok(all)
+    }
+
     /// Removes kept copies and content, least recently used first, until the store fits in `limit_bytes`. Spares
     /// `keep`, and whatever a live process has checked out, pinned or just stored.
     pub fn evict(&self, limit_bytes: u64, keep: &Roots) -> Result<Removed> {

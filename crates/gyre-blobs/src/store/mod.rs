@@ -13,6 +13,7 @@ mod durable;
 mod housekeeping;
 mod lock;
 pub(crate) mod notes;
+mod origin;
 mod seal;
 mod session;
 mod trees;
@@ -21,7 +22,7 @@ mod usage;
 use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Instant;
 
 use gyre_digest::Digest;
@@ -29,6 +30,7 @@ use gyre_digest::Digest;
 pub(crate) use blob::{Incoming, Purpose, copy_hashed, hash_file};
 pub use housekeeping::{Removed, Roots};
 pub(crate) use lock::{FileLock, Guard};
+pub use origin::Origin;
 pub use session::Pin;
 
 use crate::error::Context;
@@ -67,6 +69,7 @@ pub(crate) struct Shared {
     pub last_snapshot: Mutex<Option<(Digest, Instant)>>,
     /// By the first byte of a tree's digest, so that slots that need the same tree fetch it once.
     pub pulling: [Mutex<()>; 256],
+    origin: OnceLock<Arc<dyn Origin>>,
     session: Mutex<Option<session::Session>>,
     trees: Mutex<trees::Cache>,
     unsynced: durable::Unsynced,
@@ -98,6 +101,7 @@ impl Store {
             originals: Mutex::default(),
             last_snapshot: Mutex::default(),
             pulling: [const { Mutex::new(()) }; 256],
+            origin: OnceLock::new(),
             session: Mutex::default(),
             trees: Mutex::default(),
             unsynced: durable::Unsynced::default(),

@@ -32,11 +32,16 @@ fn too_large(digest: Digest) -> Error {
     Error::invalid(format!("tree {digest}"), format!("its listing is larger than {MAX_MANIFEST_BYTES} bytes"))
 }
 
+pub(super) fn wrong_size(tree: Digest, file: Digest) -> Error {
+    Error::invalid(format!("tree {tree}"), format!("it gives the wrong size for {file}"))
+}
+
 impl Store {
     pub fn tree(&self, digest: Digest) -> Result<Arc<Tree>> {
         if let Some(tree) = lock(&self.0.trees).trees.get(&digest) {
             return Ok(tree.clone());
         }
+        self.bring(&[digest])?;
         if self.size_of(digest, Purpose::Payload)?.is_some_and(|size| size > MAX_MANIFEST_BYTES) {
             return Err(too_large(digest));
         }
@@ -46,9 +51,20 @@ impl Store {
         Ok(tree)
     }
 
+    pub(super) fn tree_if_present(&self, digest: Digest) -> Result<Option<Arc<Tree>>> {
+        match self.tree(digest) {
+            Err(Error::Missing(_)) => Ok(None),
+            tree => tree.map(Some),
+        }
+    }
+
     /// Those of `digests` that are not here. The others count as just used, so [`Self::sweep`] spares them for its
     /// grace, and the next [`Self::sync`] makes sure that they are durable.
     pub fn missing(&self, digests: &[Digest]) -> Result<Vec<Digest>> {
+        if let Some(origin) = self.origin() {
+            let kept = self.secure(origin, digests)?;
+            return Ok(digests.iter().copied().filter(|digest| !kept.contains_key(digest)).collect());
+        }
         let _guard = self.guard()?;
         let absent = try_map(digests, threads_for(digests.len() / 4, 0), |digest| {
             Ok((!self.has(*digest, Purpose::Record)?).then_some(*digest))
@@ -58,7 +74,10 @@ impl Store {
 
     /// Whether the tree and all its files are here, with the effects of [`Self::missing`].
     pub fn is_complete(&self, tree: Digest) -> Result<bool> {
-        self.has_all(&self.guard()?, tree, Purpose::Record)
+        match self.origin() {
+            Some(origin) => self.secure_tree(origin, tree),
+            None => self.has_all(&self.guard()?, tree, Purpose::Record),
+        }
     }
 
     pub(crate) fn has_all(&self, _: &Guard, tree: Digest, purpose: Purpose) -> Result<bool> {
@@ -70,10 +89,7 @@ impl Store {
         let blobs = self.tree(tree)?.blobs();
         let absent = try_map(&blobs, threads_for(blobs.len() / 4, 0), |&(digest, size)| {
             match self.size_of(digest, purpose)? {
-                Some(found) if found != size => Err(Error::invalid(
-                    format!("tree {tree}"),
-                    format!("it gives the wrong size for {digest}"),
-                )),
+                Some(found) if found != size => Err(wrong_size(tree, digest)),
                 found => Ok(found.is_none().then_some((digest, size))),
             }
         })?;

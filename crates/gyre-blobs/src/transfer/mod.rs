@@ -16,4 +16,4 @@ const MAGIC: &[u8; 12] = b"gyre pack 1\n";
 const END: u8 = 0;
 const BLOB: u8 = 1;
 /// A blob of this size travels alone, and what arrived of it is kept if the transfer is cut.
-const RESUMABLE: u64 = 16 << 20;
+pub const RESUMABLE: u64 = 16 << 20;

@@ -42,7 +42,10 @@ impl Store {
     /// Stores a pack's blobs and returns their digests. They are durable after [`Self::sync`]. If this fails, the
     /// blobs that arrived whole are kept.
     pub fn read_pack(&self, from: impl Read, limits: PackLimits) -> Result<Vec<Digest>> {
-        self.receive(from, limits, Purpose::Record)
+        let Some(origin) = self.origin() else { return self.receive(from, limits, Purpose::Record) };
+        // The sender's next call may reach another cache.
+        let digests = self.receive(from, limits, Purpose::Payload)?;
+        self.secure(origin, &digests).map(|_| digests)
     }
 
     /// How much of a blob arrived before its transfer was cut.
@@ -50,7 +53,7 @@ impl Store {
         Stamp::at(&self.partial_path(digest)).map_or(0, |stamp| stamp.size)
     }
 
-    pub(super) fn receive(
+    pub(crate) fn receive(
         &self,
         from: impl Read,
         limits: PackLimits,

@@ -25,11 +25,12 @@ pub struct Pack {
     plain: Vec<u8>,
     packed: Cursor<Vec<u8>>,
     compressor: zstd::bulk::Compressor<'static>,
-    pace: Pace,
+    /// `None` keeps to one level.
+    pace: Option<Pace>,
     ended: bool,
     pub(super) skip_missing: bool,
     /// Why reading failed, which the transport in between may not pass on.
-    pub(super) failure: Option<Error>,
+    pub(crate) failure: Option<Error>,
     pub(super) sent: u64,
 }
 
@@ -74,6 +75,15 @@ impl Store {
         self.pack_parts(vec![(digest, offset)])
     }
 
+    /// A pack that will be stored, so it is compressed however fast it is taken. It fails if a blob is not here.
+    pub(crate) fn pack_to_keep(&self, digests: impl Iterator<Item = Digest>) -> Pack {
+        Pack {
+            pace: None,
+            skip_missing: false,
+            ..self.pack_parts(digests.map(|digest| (digest, 0)).collect())
+        }
+    }
+
     /// Writes [`Self::pack`], and returns its length.
     pub fn write_pack(&self, digests: &[Digest], mut to: impl Write) -> Result<u64> {
         let mut pack = self.pack(digests);
@@ -91,7 +101,7 @@ impl Store {
             plain: MAGIC.into(),
             packed: Cursor::default(),
             compressor: zstd::bulk::Compressor::default(),
-            pace: Pace::default(),
+            pace: Some(Pace::default()),
             ended: false,
             skip_missing: true,
             failure: None,
@@ -106,7 +116,7 @@ impl Pack {
         if self.ended {
             return Ok(false);
         }
-        let level = self.pace.next_level(self.packed.get_ref().len());
+        let level = self.pace.as_mut().map_or(1, |pace| pace.next_level(self.packed.get_ref().len()));
         while self.plain.len() < BLOCK && !self.ended {
             if let Some(blob) = self.current.take() {
                 self.current = self.advance(blob)?;
@@ -127,7 +137,9 @@ impl Pack {
         self.compressor.set_compression_level(level).map_err(Error::Transfer)?;
         self.sent += self.compressor.compress_to_buffer(&self.plain, packed).map_err(Error::Transfer)? as u64;
         self.plain.clear();
-        self.pace.since = Some(Instant::now());
+        if let Some(pace) = &mut self.pace {
+            pace.since = Some(Instant::now());
+        }
         Ok(true)
     }
 

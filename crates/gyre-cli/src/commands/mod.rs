@@ -1,6 +1,7 @@
 //! The subcommands.
 
 mod agent;
+mod copy;
 mod eval;
 mod files;
 mod fleet;
@@ -62,6 +63,10 @@ pub enum Command {
     HelixSdk(helix_sdk::HelixSdk),
     /// Serve a farm to other machines
     Server(server::Serve),
+    /// Copy this machine's farm, even while it runs, into a new folder
+    Backup(copy::Backup),
+    /// Copy this machine's farm and its files into PostgreSQL and a bucket
+    Migrate(copy::Migrate),
     /// Run a server's work items on this machine
     Agent(agent::Join),
     /// Run agents in Kubernetes pods while their queues have work
@@ -100,6 +105,8 @@ impl Command {
             Self::Gc(command) => command.run(json),
             Self::HelixSdk(command) => command.run(),
             Self::Server(command) => command.run(json),
+            Self::Backup(command) => command.run(json),
+            Self::Migrate(command) => command.run(json),
             Self::Agent(command) => command.run(json),
             Self::Kubernetes(command) => command.run(json),
             Self::Queues(command) => command.run(json),

@@ -197,3 +197,12 @@ CREATE TABLE flakes (
     PRIMARY KEY (suite, name, job, ordinal)
 ) {clustered};
 CREATE INDEX flakes_by_item ON flakes (job, ordinal);
+
+-- If the farm's content is in a bucket: the object that marks it as the farm's, and what is in which pack.
+CREATE TABLE bucket (mark TEXT NOT NULL);
+
+-- The size is null until the pack is whole.
+CREATE TABLE packs (id {id}, name TEXT NOT NULL UNIQUE, begun_at BIGINT NOT NULL, bytes BIGINT);
+
+CREATE TABLE blobs (digest {bytes} PRIMARY KEY, pack BIGINT NOT NULL, size BIGINT NOT NULL, used_at BIGINT NOT NULL) {clustered};
+CREATE INDEX blobs_by_pack ON blobs (pack);

@@ -49,6 +49,9 @@ pub(crate) trait Connection {
     fn take_turn(&mut self, _what: &str) -> Result<()> {
         Ok(())
     }
+
+    /// Makes the table's next id follow `last`, after rows were inserted with their ids.
+    fn continue_ids(&mut self, table: &str, last: i64) -> Result<()>;
 }
 
 pub(crate) type Tx<'a> = dyn Connection + 'a;
@@ -69,14 +72,15 @@ impl Tx<'_> {
         self.map(sql, params, T::from_row)
     }
 
-    /// Runs `sql`, which has the parameter `?1` and ends in `IN`, for `key` and every one of `texts`.
-    pub fn all_among<T: FromRow>(&mut self, sql: &str, key: i64, texts: &[&str]) -> Result<Vec<T>> {
+    /// Runs `sql`, which has the parameter `?1` and ends in `IN`, for `key` and every one of `values`.
+    pub fn all_among<T: FromRow>(&mut self, sql: &str, key: i64, values: &[impl ToValue]) -> Result<Vec<T>> {
         let mut rows = Vec::new();
-        for texts in texts.chunks(BATCH) {
+        for values in values.chunks(BATCH) {
             // Padded with nulls, so that few statements are prepared.
-            let size = if texts.len() == 1 { 1 } else { BATCH };
-            let texts = texts.iter().map(ToValue::to_value).chain(std::iter::repeat(Value::Null)).take(size);
-            let params: Vec<_> = std::iter::once(Value::Int(key)).chain(texts).collect();
+            let size = if values.len() == 1 { 1 } else { BATCH };
+            let values =
+                values.iter().map(ToValue::to_value).chain(std::iter::repeat(Value::Null)).take(size);
+            let params: Vec<_> = std::iter::once(Value::Int(key)).chain(values).collect();
             rows.extend(
                 self.all(&format!("{sql} ({})", if size == 1 { "?2" } else { &BATCH_LIST }), &params)?,
             );

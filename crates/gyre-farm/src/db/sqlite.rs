@@ -11,7 +11,7 @@ use rusqlite::types::{Assign, ValueRef};
 
 use super::migrate::{Dialect, FORMAT_VERSION, migrate, stored_version};
 use super::value::Columns;
-use super::{Connection, Durability, Row, Tx, Value};
+use super::{Connection, Durability, Row, Tx, Value, params};
 
 const DIALECT: Dialect = Dialect {
     id: "INTEGER PRIMARY KEY AUTOINCREMENT",
@@ -202,6 +202,11 @@ impl Connection for Session {
             each(Row::new(row))?;
         }
         Ok(())
+    }
+
+    fn continue_ids(&mut self, table: &str, last: i64) -> Result<()> {
+        self.execute("DELETE FROM sqlite_sequence WHERE name = ?1", params![table])?;
+        self.execute("INSERT INTO sqlite_sequence (name, seq) VALUES (?1, ?2)", params![table, last])
     }
 }
 

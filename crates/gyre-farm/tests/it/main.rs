@@ -9,3 +9,4 @@ mod model;
 mod postgres;
 mod queues;
 mod support;
+mod vault;

@@ -10,13 +10,14 @@ use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use futures_util::{StreamExt, stream};
-use gyre_api::client::wire::{MAX_DIGESTS, PACK_TYPE, PackRequest};
+use gyre_api::client::wire::{DirectPack, MAX_DIGESTS, PACK_TYPE, PackRequest};
 use gyre_api::job::JobWait;
 use gyre_api::{ErrorKind, FarmApi, Result};
 use gyre_blobs::{Pack, PackLimits};
 use gyre_digest::Digest;
 use gyre_farm::Farm;
 use serde::Deserialize;
+use tokio::task::block_in_place;
 use tokio::time::timeout;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 use utoipa::IntoParams;
@@ -92,7 +93,7 @@ pub(super) async fn upload_packs(State(app): Shared, body: Body) -> Reply<Status
 
 /// Download a tree's listing, or blobs of that tree, as a pack
 #[utoipa::path(post, path = "/api/v1/jobs/{job}/trees/{tree}/pack", params(TreePath), request_body = PackRequest,
-    responses((status = OK, body = Binary, content_type = "application/vnd.gyre.pack")))]
+    responses((status = OK, content((Binary = "application/vnd.gyre.pack"), (DirectPack = "application/json")))))]
 pub(super) async fn download_packs(
     State(app): Shared,
     Extension(caller): Who,
@@ -101,16 +102,25 @@ pub(super) async fn download_packs(
 ) -> Reply<Response> {
     check_count(&wanted.digests)?;
     let room = app.transfers.enter(1).await?;
-    let pack = app.call(|farm| pack(farm, &caller, path, &wanted)).await?;
-    Ok(([(header::CONTENT_TYPE, PACK_TYPE)], streamed(pack, room)).into_response())
+    // As a transfer, since the blobs may have to come from a bucket first.
+    block_in_place(|| {
+        let farm = &app.farm;
+        check_access(farm, &caller, path, &wanted)?;
+        if let (&[digest], 0, true) = (&wanted.digests[..], wanted.offset, wanted.direct)
+            && let Some(url) = farm.direct_url(digest)?
+        {
+            return Ok(Json(DirectPack { url }).into_response());
+        }
+        Ok(([(header::CONTENT_TYPE, PACK_TYPE)], streamed(pack(farm, &wanted)?, room)).into_response())
+    })
 }
 
-fn pack(
+fn check_access(
     farm: &Farm,
     caller: &Caller,
     TreePath { job, tree }: TreePath,
     wanted: &PackRequest,
-) -> Result<Pack> {
+) -> Result<()> {
     let is_payload = farm.is_payload_of(job, tree)?;
     if caller.role() == AGENT {
         let is_at_work =
@@ -128,6 +138,12 @@ fn pack(
     if let Some(digest) = foreign.iter().next() {
         return Err(ErrorKind::NotFound.because(format!("the tree {tree} does not hold {digest}")));
     }
+    Ok(())
+}
+
+fn pack(farm: &Farm, wanted: &PackRequest) -> Result<Pack> {
+    // Once the answer has begun, a failure can only cut it short.
+    farm.store().bring(&wanted.digests)?;
     match (&wanted.digests[..], wanted.offset) {
         (digests, 0) => Ok(farm.store().pack(digests)),
         (&[digest], offset) => Ok(farm.store().pack_from(digest, offset)),

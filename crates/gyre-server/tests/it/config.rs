@@ -55,7 +55,9 @@ fn bad_settings_are_named_and_passwords_are_not() {
     for (text, says) in [
         ("database = 'mysql://me:secret@db.test/gyre'", "cannot be at mysql://"),
         ("database = 'postgres://me:secret@127.0.0.1:port/gyre'", "the database URL is unusable"),
-        ("storage = 's3://bucket'", "cannot be at s3://"),
+        ("storage = 'ftp://bucket'", "cannot be at ftp://"),
+        ("storage = 's3://me:secret@bucket'", "with any keys as parameters"),
+        ("storage = 's3://bucket?endpoint=http://127.0.0.1:1&pass=secret'", "cannot have the parameter pass"),
         ("database = 'sqlite::memory:'", "on a disk"),
         ("data_base = 'postgres://me:secret@db.test'", "line 2: unknown field `data_base`"),
         ("lease_seconds = nan", "lease"),

@@ -1,5 +1,6 @@
 mod access;
 mod calls;
+mod cluster;
 mod config;
 mod content;
 mod limits;

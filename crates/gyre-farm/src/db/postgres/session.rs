@@ -236,6 +236,10 @@ impl Connection for Session {
         let name = format!("gyre {} {what}", self.connector.address.schema);
         self.execute("SELECT pg_advisory_xact_lock(hashtextextended(?1, 0))", params![name])
     }
+
+    fn continue_ids(&mut self, table: &str, last: i64) -> Result<()> {
+        self.execute("SELECT setval(pg_get_serial_sequence(?1, 'id'), ?2)", params![table, last])
+    }
 }
 
 struct Fields<'a> {
