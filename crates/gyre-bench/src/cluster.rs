@@ -75,7 +75,12 @@ pub struct Server {
 impl Server {
     /// With one queue, and no agent.
     pub fn start(rig: &Rig, name: &str) -> Result<Self> {
+        Self::start_with(rig, name, &[])
+    }
+
+    pub fn start_with(rig: &Rig, name: &str, flags: &[&str]) -> Result<Self> {
         let mut command = rig.gyre(&["server", "--listen", "127.0.0.1:0"]);
+        command.args(flags);
         let mut process = Daemon::start(rig, name, command.env("GYRE_ADMIN_TOKEN", &*TOKEN))?;
         let url = process.wait_until("the server listens", |process| {
             let log = fs::read_to_string(&process.log)?;
@@ -85,6 +90,11 @@ impl Server {
         let client = Client::new(&url, Some(TOKEN.clone()), ClientOptions::default())?;
         client.put_queue(&QueueSettings { name: QUEUE.to_owned(), ..QueueSettings::default() })?;
         Ok(Self { client, process })
+    }
+
+    /// A client with a connection of its own.
+    pub fn connect(&self) -> Result<Client> {
+        Ok(Client::new(self.client.url(), Some(TOKEN.clone()), ClientOptions::default())?)
     }
 
     /// Returns once the agent has joined. Its data folder is `agent`.

@@ -2,6 +2,7 @@
 
 mod big_payload;
 mod cluster;
+mod postgres;
 mod project;
 mod relay;
 mod rig;

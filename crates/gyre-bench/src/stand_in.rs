@@ -23,8 +23,12 @@ pub struct StandIn<'a> {
 
 impl<'a> StandIn<'a> {
     pub fn new(farm: &'a dyn FarmApi) -> Self {
+        Self::named(farm, "stand-in".to_owned())
+    }
+
+    pub fn named(farm: &'a dyn FarmApi, name: String) -> Self {
         let agent = AgentInfo {
-            name: "stand-in".to_owned(),
+            name,
             session: Uuid::new_v4(),
             queue: QUEUE.to_owned(),
             slots: MAX_SLOTS,
@@ -57,7 +61,10 @@ impl<'a> StandIn<'a> {
     pub fn exchange(&mut self, reports: Vec<Report>, wanted: u32) -> Result<Vec<Assignment>> {
         self.exchange.sequence += 1;
         (self.exchange.reports, self.exchange.free_slots) = (reports, wanted);
-        Ok(self.farm.exchange(&self.exchange)?.assignments)
+        let orders = self.farm.exchange(&self.exchange)?;
+        self.exchange.jobs.retain(|job| !orders.finished_jobs.contains(job));
+        self.exchange.jobs.extend(orders.jobs.iter().map(|job| job.id));
+        Ok(orders.assignments)
     }
 }
 

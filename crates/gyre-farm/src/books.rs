@@ -39,6 +39,13 @@ struct Change {
     confirmed_failures: u32,
 }
 
+impl Change {
+    /// In the job's finish order.
+    fn places(&self) -> u64 {
+        self.settled.len() as u64 + self.reserved_order
+    }
+}
+
 #[derive(Default)]
 struct Amounts {
     items: ItemCounts,
@@ -255,11 +262,12 @@ impl<'a> Books<'a> {
         for ((ordinal, job), seconds) in std::mem::take(&mut self.estimates) {
             history::record_estimate(self.tx, ItemKey { job, ordinal }, seconds)?;
         }
-        for (job, change) in std::mem::take(&mut self.changes) {
+        let changes = std::mem::take(&mut self.changes);
+        for (job, change) in &changes {
             let (added, removed) = (change.added.columns(), change.removed.columns());
             let d: [i64; 14] = std::array::from_fn(|column| added[column] - removed[column]);
             let served_at = change.served.then_some(self.now);
-            let places = change.settled.len() as u64 + change.reserved_order;
+            let places = change.places();
             self.tx.execute(
                 "UPDATE jobs SET version = version + 1, served_at = coalesce(?2, served_at),
                     finish_order = finish_order + ?3, timed_items = timed_items + ?4, timed_seconds = timed_seconds + ?5,
@@ -275,11 +283,12 @@ impl<'a> Books<'a> {
                     d[6], d[7], d[8], d[9], d[10], d[11], d[12], d[13], change.confirmed_failures
                 ],
             )?;
-            let sql = format!(
-                "SELECT uuid, pool, cancel_reason, finish_order, {ITEM_COUNTS} FROM jobs WHERE id = ?1"
-            );
-            let state: JobState = self.tx.one(&sql, params![job])?;
-            for (order, settled) in (state.finish_order - places as i64 + 1..).zip(change.settled) {
+        }
+        let sql =
+            format!("SELECT uuid, pool, cancel_reason, finish_order, {ITEM_COUNTS} FROM jobs WHERE id = ?1");
+        let states: Vec<JobState> = self.tx.one_each(&sql, changes.keys().map(|&job| [job]))?;
+        for ((job, change), state) in changes.into_iter().zip(states) {
+            for (order, settled) in (state.finish_order - change.places() as i64 + 1..).zip(change.settled) {
                 self.write_item(job, order, settled)?;
             }
             if change.requeued {

@@ -1,5 +1,6 @@
 //! Picks the items that an agent gets, and describes them to it.
 
+use std::collections::BTreeSet;
 use std::io::Read;
 
 use gyre_api::Result;
@@ -149,20 +150,23 @@ impl Farm {
         exchange: &Exchange,
         orders: &mut Orders,
     ) -> Result<()> {
-        for Lease { id, ticket, .. } in leases {
+        let keys = leases.iter().map(|lease| [lease.ticket.item.job, lease.ticket.item.ordinal.into()]);
+        let items = tx.one_each(rows::ITEM_SPEC, keys)?;
+        let mut unknown = BTreeSet::new();
+        for (Lease { id, ticket, .. }, Json(item)) in leases.iter().zip(items) {
             let Some(job) = jobs.iter().find(|job| job.id == ticket.item.job) else { continue };
-            if !exchange.jobs.contains(&job.uuid) && orders.jobs.iter().all(|brief| brief.id != job.uuid) {
-                let queue = tx.one("SELECT queue FROM jobs WHERE id = ?1", params![job.id])?;
-                orders.jobs.push(JobBrief { id: job.uuid, queue, setup: rows::setup(tx, job.id)? });
-            }
+            unknown.extend((!exchange.jobs.contains(&job.uuid)).then_some([job.id]));
             orders.assignments.push(Assignment {
                 lease: *id,
                 job: job.uuid,
                 index: ticket.item.ordinal,
-                item: ticket.item.spec(tx)?,
+                item,
                 earlier: self.earlier(tx, ticket)?,
             });
         }
+        let sql = "SELECT uuid, queue, setup FROM jobs JOIN job_specs ON job = id WHERE id = ?1";
+        let briefs = tx.one_each(sql, unknown.into_iter())?.into_iter();
+        orders.jobs.extend(briefs.map(|(id, queue, Json(setup))| JobBrief { id, queue, setup }));
         Ok(())
     }
 

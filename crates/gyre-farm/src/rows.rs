@@ -21,6 +21,8 @@ pub(crate) const TEST_COUNTS: &str =
     "tests, tests_passed, tests_failed, tests_skipped, tests_quarantined, tests_flaky";
 from_row!(TestCounts { total, passed, failed, skipped, quarantined, flaky });
 
+pub(crate) const ITEM_SPEC: &str = "SELECT spec FROM item_specs WHERE job = ?1 AND ordinal = ?2";
+
 pub(crate) fn job_id(tx: &mut Tx<'_>, job: Uuid) -> Result<i64> {
     tx.optional("SELECT id FROM jobs WHERE uuid = ?1", params![job])?.ok_or_else(|| no_such_job(job))
 }
@@ -103,8 +105,7 @@ impl ItemKey {
     }
 
     pub fn spec(self, tx: &mut Tx<'_>) -> Result<WorkItem> {
-        let sql = "SELECT spec FROM item_specs WHERE job = ?1 AND ordinal = ?2";
-        Ok(tx.one::<Json<_>>(sql, params![self.job, self.ordinal])?.0)
+        Ok(tx.one::<Json<_>>(ITEM_SPEC, params![self.job, self.ordinal])?.0)
     }
 
     pub fn attempts(self, tx: &mut Tx<'_>) -> Result<Vec<Attempt>> {

@@ -9,6 +9,7 @@ mod monitor;
 mod own_payloads;
 mod planning;
 mod reading;
+mod scale;
 mod server_items;
 mod server_payload;
 mod shared_payload;
@@ -39,6 +40,7 @@ pub const TOPICS: &[Topic] = &[
     Topic { name: "server-items", also_unprivileged: false, run: server_items::run },
     Topic { name: "server-payload", also_unprivileged: false, run: server_payload::run },
     Topic { name: "backlog", also_unprivileged: false, run: backlog::run },
+    Topic { name: "scale", also_unprivileged: false, run: scale::run },
     Topic { name: "fleet", also_unprivileged: false, run: fleet::run },
     Topic { name: "monitor", also_unprivileged: false, run: monitor::run },
     Topic { name: "planning", also_unprivileged: false, run: planning::run },

@@ -40,6 +40,16 @@ pub(crate) trait Connection {
         each: &mut dyn FnMut(Row<'_>) -> Result<()>,
     ) -> Result<()>;
 
+    /// Runs a query once for each of `keys`, with as few round trips as the engine allows.
+    fn run_each(
+        &mut self,
+        sql: &str,
+        keys: &[&[Value<'_>]],
+        each: &mut dyn FnMut(Row<'_>) -> Result<()>,
+    ) -> Result<()> {
+        keys.iter().try_for_each(|key| self.run(sql, key, each))
+    }
+
     /// The statement may be held back until the next query or the commit, which then reports its failure.
     fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<()> {
         self.run(sql, params, &mut |_| Ok(()))
@@ -86,6 +96,23 @@ impl Tx<'_> {
             );
         }
         Ok(rows)
+    }
+
+    /// The one row that `sql` gives for each of `keys`.
+    pub fn one_each<T: FromRow, const N: usize>(
+        &mut self,
+        sql: &str,
+        keys: impl Iterator<Item = [i64; N]>,
+    ) -> Result<Vec<T>> {
+        let keys: Vec<_> = keys.map(|key| key.map(Value::Int)).collect();
+        let mut rows = Vec::with_capacity(keys.len());
+        let keys: Vec<&[Value<'_>]> = keys.iter().map(|key| &key[..]).collect();
+        self.run_each(sql, &keys, &mut |mut row| T::from_row(&mut row).map(|row| rows.push(row)))?;
+        if rows.len() == keys.len() {
+            Ok(rows)
+        } else {
+            Err(value::damaged(format_args!("no row for {sql}")))
+        }
     }
 
     pub fn optional<T: FromRow>(&mut self, sql: &str, params: &[Value<'_>]) -> Result<Option<T>> {

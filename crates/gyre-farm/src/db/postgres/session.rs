@@ -127,7 +127,7 @@ impl Session {
 
     /// Sends what is held back, and waits for it to succeed.
     pub fn settle(&mut self) -> Result<()> {
-        self.round_trip(&mut |_| Ok(()))
+        self.round_trip(0, &mut |_| Ok(()))
     }
 
     /// Sends what is held back. The next query reads the replies.
@@ -137,9 +137,9 @@ impl Session {
         self.guarded(|session| session.wire.send())
     }
 
-    fn round_trip(&mut self, each: Each<'_>) -> Result<()> {
+    fn round_trip(&mut self, queries: usize, each: Each<'_>) -> Result<()> {
         self.dispatch()?;
-        self.guarded(|session| session.read_replies(each))?
+        self.guarded(|session| session.read_replies(queries, each))?
     }
 
     fn guarded<T>(&mut self, work: impl FnOnce(&mut Self) -> io::Result<T>) -> Result<T> {
@@ -186,12 +186,14 @@ impl Session {
         frontend::execute("", 0, output)
     }
 
-    /// Hands `each` the rows of the last statement. Its first error is returned once all is read.
-    fn read_replies(&mut self, each: Each<'_>) -> io::Result<Result<()>> {
+    /// Hands `each` the rows of the last `queries` statements. Its first error is returned once all is read.
+    fn read_replies(&mut self, queries: usize, each: Each<'_>) -> io::Result<Result<()>> {
         let (mut outcome, mut ranges) = (Ok(()), Vec::new());
         while self.unanswered > 0 {
             match self.wire.receive()? {
-                Message::DataRow(row) if self.unfinished.len() == 1 && outcome.is_ok() => {
+                Message::DataRow(row)
+                    if (1..=queries).contains(&self.unfinished.len()) && outcome.is_ok() =>
+                {
                     ranges.clear();
                     row.ranges().for_each(|range| {
                         ranges.push(range);
@@ -221,8 +223,14 @@ impl Session {
 
 impl Connection for Session {
     fn run(&mut self, sql: &str, params: &[Value<'_>], each: Each<'_>) -> Result<()> {
-        self.guarded(|session| session.hold(sql, params))?;
-        self.round_trip(each)
+        self.run_each(sql, &[params], each)
+    }
+
+    fn run_each(&mut self, sql: &str, keys: &[&[Value<'_>]], each: Each<'_>) -> Result<()> {
+        keys.chunks(MAX_HELD_STATEMENTS).try_for_each(|keys| {
+            self.guarded(|session| keys.iter().try_for_each(|key| session.hold(sql, key)))?;
+            self.round_trip(keys.len(), each)
+        })
     }
 
     fn execute(&mut self, sql: &str, params: &[Value<'_>]) -> Result<()> {
