@@ -20,8 +20,8 @@ pub use error::{Blame, Error, Result};
 pub use gyre_digest::Digest;
 pub use layout::{Access, Checkout, LayOut, Scratch, Workspace};
 pub use source::{Dropped, FetchOptions, TakeLimits, cryptography, redact_url};
-pub use store::{Options, Pin, Removed, Roots, Store};
-pub use transfer::{Pack, PackLimits, Remote};
+pub use store::{Options, Origin, Pin, Removed, Roots, Store};
+pub use transfer::{Pack, PackLimits, RESUMABLE, Remote};
 pub use tree::{Entry, Kind, Tree};
 
 /// The name that `bytes` have in any store.

@@ -53,7 +53,7 @@ impl Farm {
     }
 }
 
-fn serve(user: &Sandbox, listen: &str) -> (Running, String) {
+pub fn serve(user: &Sandbox, listen: &str) -> (Running, String) {
     let mut command = user.command(&["server", "--listen", listen, "--json", "--log-level", "debug"]);
     command.env("GYRE_HOME", user.path("server")).stderr(File::create(user.path("server.log")).unwrap());
     let server = Running::adopt(command.spawn().unwrap());

@@ -13,6 +13,7 @@ mod helix_sdk;
 mod history;
 #[cfg(target_os = "linux")]
 mod kubernetes;
+mod moving;
 mod payloads;
 mod reruns;
 mod results;

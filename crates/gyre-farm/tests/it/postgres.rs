@@ -19,6 +19,11 @@ use gyre_farm::{Farm, Options, Wake};
 use crate::engines::{new_postgres_url, postgres, variable};
 use crate::support::{Rig, job};
 
+/// A statement that ends once another transaction waits for this one.
+pub const UNTIL_WAITED_FOR: &str = "DO $$ BEGIN FOR i IN 1..3000 LOOP
+    EXIT WHEN EXISTS (SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid)));
+    PERFORM pg_sleep(0.01); END LOOP; END $$";
+
 fn program(name: &str) -> PathBuf {
     PathBuf::from(variable("GYRE_TEST_POSTGRES_BIN")).join(name)
 }
@@ -34,7 +39,7 @@ fn assert_rings(wake: Option<Wake>) {
 }
 
 /// A transaction that has run `sql`, and is rolled back when its input is closed.
-fn begin(url: &str, sql: &str) -> Child {
+pub fn begin(url: &str, sql: &str) -> Child {
     let (url, schema) = url.split_once("?schema=").unwrap();
     let mut psql = Command::new(program("psql"));
     let mut psql = psql.args(["-qAtX", url]).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -183,10 +188,7 @@ fn a_report_that_loses_a_deadlock_is_stored_once() {
     agent.claim(1);
     // Its patience leaves it to the farm's transaction to find the deadlock and give way.
     let mut rival = begin(&url, "SET deadlock_timeout = '1min'; SELECT 1 FROM jobs FOR UPDATE");
-    let wait_for_the_report = "DO $$ BEGIN FOR i IN 1..3000 LOOP
-        EXIT WHEN EXISTS (SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY (pg_blocking_pids(pid)));
-        PERFORM pg_sleep(0.01); END LOOP; END $$";
-    let script = format!("{wait_for_the_report}; SELECT name FROM agents FOR UPDATE;");
+    let script = format!("{UNTIL_WAITED_FOR}; SELECT name FROM agents FOR UPDATE;");
     writeln!(rival.stdin.take().unwrap(), "{script}").unwrap();
     agent.finish(Verdict::Passed);
     assert_eq!(rival.wait_with_output().unwrap().stdout, b"a\n");

@@ -2,7 +2,8 @@
 //! The server's tests use a real one.
 
 use std::collections::HashMap;
-use std::io::{self, Cursor, Read};
+use std::io::{self, Cursor, Read, Write};
+use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -19,6 +20,8 @@ use gyre_core::verdict::Verdict;
 use gyre_farm::{Bucket, Farm, Location, Options};
 use uuid::Uuid;
 
+use crate::engines;
+use crate::postgres::{UNTIL_WAITED_FOR, begin};
 use crate::support::{QUEUE, Rig, job, record};
 
 const HOUR: i64 = 3_600_000;
@@ -70,9 +73,13 @@ struct Site {
 
 impl Site {
     fn new() -> Self {
+        Self::at(engines::chosen)
+    }
+
+    fn at(database: impl FnOnce(&Path) -> Location) -> Self {
         let dir = tempfile::tempdir().unwrap();
-        let (database, sender) = (crate::engines::chosen(dir.path()), Store::open(dir.path().join("sender")));
-        let site = Self { bucket: Arc::default(), database, sender: sender.unwrap(), dir };
+        let (database, sender) = (database(dir.path()), Store::open(dir.path().join("sender")).unwrap());
+        let site = Self { bucket: Arc::default(), database, sender, dir };
         site.server().put_queue(&QueueSettings { name: QUEUE.into(), open: false }).unwrap();
         site
     }
@@ -125,6 +132,26 @@ fn a_sweep_spares_what_jobs_need_and_what_is_being_sent() {
     farm.cancel(job).unwrap();
     site.collect_after(2, 0.0);
     assert!(!site.has("needed") && site.has("unsent") && site.bucket.packs() == 1);
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
+fn old_content_that_a_sender_offers_is_either_spared_or_asked_for() {
+    let url = engines::new_postgres_url();
+    let site = Site::at(|_| engines::postgres(&url));
+    let tree = site.upload(&site.server(), "old").unwrap();
+    let both = [tree, gyre_blobs::digest_of(b"old")];
+    let age = || begin(&url, "UPDATE blobs SET used_at = 0; COMMIT; SELECT 1").wait().unwrap();
+
+    age();
+    assert_eq!(site.server().store().missing(&both).unwrap(), []);
+    assert_eq!(site.collect_after(0, 0.0), 0);
+
+    age();
+    let mut sweep = begin(&url, "DELETE FROM blobs; SELECT 1");
+    writeln!(sweep.stdin.take().unwrap(), "{UNTIL_WAITED_FOR}; COMMIT;").unwrap();
+    assert_eq!(site.server().store().missing(&both).unwrap(), both);
+    sweep.wait().unwrap();
 }
 
 #[test]
