@@ -63,7 +63,9 @@ impl Slot {
         let brief = &task.job.brief;
         let deadline = Instant::now() + gyre_api::seconds(brief.setup.policy.setup_timeout_seconds);
         self.image = self.site.containers.image_for(task, deadline)?;
-        let fetcher = Fetcher { site: &self.site, job: brief.id, control: &task.control, deadline };
+        let executables = crate::patterns::compile(&brief.setup.executables)?;
+        let fetcher =
+            Fetcher { site: &self.site, job: brief.id, control: &task.control, deadline, executables };
         let shared = task.job.shared(&fetcher)?;
         let (payload, access) = (task.assignment.item.payload.as_ref(), self.site.access(&brief.queue));
         fetcher.with_trees(payload.as_slice(), |trees| self.folders.reset(trees.first().copied(), access))?;
@@ -113,6 +115,9 @@ impl Attempt<'_> {
             let reruns_here = asks && reruns_left > 0;
             self.wants_remote_rerun = asks && !reruns_here && remote_reruns < shared.rules.remote_reruns();
             if reruns_here || self.wants_remote_rerun {
+                self.record
+                    .notes
+                    .extend(problems.iter().map(|problem| format!("Before the rerun: {problem}")));
                 self.note_rerun(reruns_here);
             }
             if reruns_here || judgement.verdict != Verdict::Passed {
@@ -220,7 +225,8 @@ impl Attempt<'_> {
             folders.mail.clear()?;
         }
 
-        let execution = Execution { ending: ending.clone(), cases, problems: problems.clone() };
+        let execution =
+            Execution { ending: ending.clone(), cases, files: files.len(), problems: problems.clone() };
         let expected = &task.job.brief.setup.expected_failures;
         self.ledger.record(execution, item.options(), &|case| match expected
             .iter()

@@ -13,6 +13,7 @@ mod folder;
 mod housekeeping;
 mod job;
 mod options;
+mod patterns;
 mod payload;
 mod repro;
 mod results;

@@ -34,6 +34,7 @@ pub(crate) struct Fetcher<'a> {
     pub job: Uuid,
     pub control: &'a Control,
     pub deadline: Instant,
+    pub executables: Option<globset::GlobSet>,
 }
 
 impl Fetcher<'_> {
@@ -43,6 +44,15 @@ impl Fetcher<'_> {
         contents: &[&Content],
         mut lay_out: impl FnMut(&[Digest]) -> gyre_blobs::Result<T>,
     ) -> Result<T, Fault> {
+        let mut lay_out = |trees: &[Digest]| match &self.executables {
+            None => lay_out(trees),
+            Some(globs) => {
+                let marked = trees
+                    .iter()
+                    .map(|&tree| self.site.store.make_executable(tree, |path| globs.is_match(path)));
+                lay_out(&marked.collect::<gyre_blobs::Result<Vec<_>>>()?)
+            }
+        };
         let mut trees: Option<Vec<Digest>> = contents.iter().map(|content| content.tree()).collect();
         let mut pins = Vec::new();
         for _ in 0..FETCH_ROUNDS {

@@ -5,13 +5,14 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::GlobSet;
 use gyre_blobs::Store;
 use gyre_core::job::ItemOptions;
 use gyre_results::{DefectKind, Report, TestCase};
 
 use crate::calls::open_plain_file;
 use crate::fault::Fault;
+use crate::patterns;
 use crate::slot::Folders;
 
 /// More than this many are summed up in one line.
@@ -34,19 +35,7 @@ pub(crate) struct Finder {
 
 impl Finder {
     pub fn new(options: &ItemOptions, follows_links: bool) -> Result<Self, Fault> {
-        let wrong = |error| Fault::User(format!("a pattern for result files is wrong: {error}"));
-        let mut globs = None;
-        for pattern in &options.result_globs {
-            let pattern =
-                gyre_core::check::relative_path(pattern).map_err(|problem| Fault::User(problem.message))?;
-            let glob = GlobBuilder::new(&pattern)
-                .literal_separator(true)
-                .case_insensitive(true)
-                .build()
-                .map_err(wrong)?;
-            globs.get_or_insert_with(GlobSetBuilder::new).add(glob);
-        }
-        Ok(Self { globs: globs.map(|globs| globs.build()).transpose().map_err(wrong)?, follows_links })
+        Ok(Self { globs: patterns::compile(&options.result_globs)?, follows_links })
     }
 
     fn is_named(&self, name: &Path) -> bool {
@@ -84,9 +73,7 @@ impl Finder {
             .collect();
         if !folders.upload.is_empty() {
             let root = folders.upload.path();
-            let entries =
-                walkdir::WalkDir::new(root).follow_root_links(false).min_depth(1).sort_by_file_name();
-            for path in entries.into_iter().flatten().map(walkdir::DirEntry::into_path) {
+            for path in list(root)? {
                 let name = path.strip_prefix(root).unwrap_or(&path).to_owned();
                 files.extend(self.wants(&name).then_some(ResultFile { path, name, uploaded: true }));
             }
@@ -139,6 +126,40 @@ impl Finder {
     }
 }
 
+/// Everything in `root`, which no mode may hide.
+fn list(root: &Path) -> Result<Vec<PathBuf>, Fault> {
+    let (mut found, mut folders) = (Vec::new(), vec![root.to_owned()]);
+    while let Some(folder) = folders.pop() {
+        if !reopen(&folder) {
+            continue;
+        }
+        let unreadable =
+            |error| Fault::User(format!("cannot look for result files in {}: {error}", folder.display()));
+        for entry in fs::read_dir(&folder).map_err(unreadable)? {
+            let entry = entry.map_err(unreadable)?;
+            if entry.file_type().map_err(unreadable)?.is_dir() { &mut folders } else { &mut found }
+                .push(entry.path());
+        }
+    }
+    found.sort();
+    Ok(found)
+}
+
+/// Gives a folder's owner back the rights that an item took away. Returns whether it is a folder.
+fn reopen(path: &Path) -> bool {
+    let found = fs::symlink_metadata(path).ok().filter(fs::Metadata::is_dir);
+    #[cfg(unix)]
+    if let Some(mode) =
+        found.as_ref().map(std::os::unix::fs::MetadataExt::mode).filter(|mode| mode & 0o700 != 0o700)
+    {
+        // SAFETY: the call has no arguments and cannot fail.
+        if unsafe { libc::geteuid() } != 0 {
+            let _ = fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(mode | 0o700));
+        }
+    }
+    found.is_some()
+}
+
 fn are_equal(a: &Path, b: &Path) -> io::Result<bool> {
     let (mut a, mut b) = (open_plain_file(a)?, open_plain_file(b)?);
     let mut left = a.metadata()?.len();
@@ -173,6 +194,7 @@ impl ResultFile {
 
     /// Makes sure that the next execution does not find it.
     pub fn remove(&self) -> Result<(), Fault> {
+        self.path.parent().map(reopen);
         fs::remove_file(&self.path).map_err(|error| {
             Fault::User(format!("cannot move {} aside for a rerun: {error}", self.name.display()))
         })

@@ -70,7 +70,7 @@ impl<'a> StandIn<'a> {
 
 /// After one execution, with no rule that reruns anything.
 pub fn ledger(cases: Vec<TestCase>) -> Ledger {
-    let execution = Execution { ending: Ending::Exited(0), cases, problems: Vec::new() };
+    let execution = Execution { files: 1, ending: Ending::Exited(0), cases, problems: Vec::new() };
     let mut ledger = Ledger::default();
     ledger
         .record(execution, &ItemOptions::default(), &|_| Decision { fate: Fate::Fail, rule: String::new() });

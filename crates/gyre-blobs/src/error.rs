@@ -42,6 +42,7 @@ impl Error {
     pub fn blame(&self) -> Blame {
         match self {
             Self::Source { .. } | Self::Invalid { .. } => Blame::User,
+            Self::Transfer(cause) if cause.kind() == io::ErrorKind::PermissionDenied => Blame::User,
             Self::Missing(_) | Self::Io { .. } | Self::Transfer(_) | Self::Origin(_) => Blame::Machine,
             Self::Download { blame, .. } => *blame,
         }

@@ -73,8 +73,13 @@ impl Failure {
         )
     }
 
+    /// Whoever was reading has seen enough, which changes no verdict.
+    pub fn is_closed_pipe(&self) -> bool {
+        self.message.is_empty()
+    }
+
     pub fn report(self, json: bool) -> Exit {
-        if self.message.is_empty() {
+        if self.is_closed_pipe() {
             return self.exit;
         }
         let place = self.location.as_ref().map(|location| format!("{location}: ")).unwrap_or_default();

@@ -88,11 +88,12 @@ impl ReportArgs {
         if let Some(path) = &self.junit {
             gyre_report::junit::write(&*connection.farm, jobs, |_, _| true, path)?;
         }
-        if as_json {
-            json::print_jobs(&*connection.farm, jobs)?
+        let printed = if as_json {
+            json::print_jobs(&*connection.farm, jobs)
         } else {
-            report::print_jobs(connection, jobs, scope)?
-        }
+            report::print_jobs(connection, jobs, scope)
+        };
+        printed.or_else(|failure| if failure.is_closed_pipe() { Ok(()) } else { Err(failure) })?;
         Ok(Exit::of(gyre_core::verdict::Verdict::of_all(jobs.iter().map(|job| job.verdict))))
     }
 }

@@ -48,6 +48,8 @@ pub struct Execution {
     pub ending: Ending,
     /// The tests of all the result files that it wrote.
     pub cases: Vec<TestCase>,
+    /// How many result files it wrote, sound or not.
+    pub files: usize,
     /// Result files that are unreadable or cut short, and failures recorded outside any test.
     pub problems: Vec<String>,
 }

@@ -1,14 +1,17 @@
 //! Telling a broken machine from a broken job.
 //!
-//! A run of failures only makes an agent a suspect. Its next failed items are then run by a peer as well,
-//! and it is benched if the peer passes several of them. A bad job fails on the peer too, and benches nobody.
+//! A run of failures only makes an agent a suspect, and puts its next failed items on trial. A peer runs such
+//! an item, and if it passes there, the suspect runs it once more. Only if it fails again is the machine to blame:
+//! an item that is simply broken fails on the peer, and one that is flaky, or fails only once, soon passes.
 
-/// Failures in a row after which an agent's failures get a second opinion.
-pub const SUSPECT_AFTER: u32 = 3;
-/// Second opinions in a row that must go against an agent to bench it.
-pub const BENCH_AFTER: u32 = 3;
-/// Second opinions that must confirm a job's failures before the job gets no more.
-pub const BAD_JOB_AFTER: u32 = 5;
+/// Failures in a row after which an agent's next one is put on trial.
+const SUSPECT_AFTER: u32 = 2;
+/// The same for a failure that is retried anyway, so that no verdict is at stake.
+const WASTEFUL_AFTER: u32 = 10;
+/// Trials that must go against an agent, with no pass between them, to bench it.
+const BENCH_AFTER: u32 = 3;
+/// A job gets no more trials once this many have found the fault in its items. One flaky item counts for all.
+pub const TRIALS_PER_JOB: u32 = 10;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Health {
@@ -16,7 +19,7 @@ pub struct Health {
     pub streak: u32,
     /// When the streak began.
     pub since: i64,
-    /// Items of the streak that a peer passed.
+    /// Trials during the streak that went against it.
     pub strikes: u32,
 }
 
@@ -32,16 +35,28 @@ impl Health {
         self.streak += 1;
     }
 
+    /// Whether its word on a peer is worth having.
+    pub fn is_sound(&self) -> bool {
+        self.streak < SUSPECT_AFTER
+    }
+
     pub fn is_suspect(&self) -> bool {
         self.streak > SUSPECT_AFTER
     }
 
-    pub fn second_opinion(&mut self, peer_passed: bool) {
-        self.strikes = if peer_passed && self.is_suspect() { self.strikes + 1 } else { 0 };
+    /// Whether its latest failure should be put on trial.
+    pub fn calls_for_trial(&self, verdict_at_stake: bool) -> bool {
+        self.streak > if verdict_at_stake { SUSPECT_AFTER } else { WASTEFUL_AFTER }
     }
 
-    /// `working` counts this agent. At most half of a queue's agents are ever benched.
-    pub fn deserves_bench(&self, working: usize, benched: usize) -> bool {
-        self.strikes >= BENCH_AFTER && benched + 2 <= working
+    /// It failed an item again after a peer had passed it. Returns whether that is enough to bench it.
+    pub fn lost_trial(&mut self) -> bool {
+        self.strikes += u32::from(self.is_suspect());
+        self.strikes >= BENCH_AFTER
     }
+}
+
+/// At most half of a queue's agents are ever benched. `working` counts the one in question.
+pub fn can_spare_one(working: u32, benched: u32) -> bool {
+    benched + 2 <= working
 }

@@ -71,8 +71,17 @@ impl<P> Job<P> {
     }
 
     pub fn map_payloads<Q>(self, mut map: impl FnMut(P) -> Q) -> Job<Q> {
-        let Setup { shell, shared, pre_commands, post_commands, env, retry_rules, expected_failures, policy } =
-            self.setup;
+        let Setup {
+            shell,
+            shared,
+            pre_commands,
+            post_commands,
+            env,
+            executables,
+            retry_rules,
+            expected_failures,
+            policy,
+        } = self.setup;
         let shared = shared.into_iter().map(|SharedPayload { payload, destination }| SharedPayload {
             payload: map(payload),
             destination,
@@ -83,6 +92,7 @@ impl<P> Job<P> {
             pre_commands,
             post_commands,
             env,
+            executables,
             retry_rules,
             expected_failures,
             policy,
@@ -123,6 +133,9 @@ pub struct Setup<P = Content> {
     pub post_commands: Vec<String>,
     #[serde(default)]
     pub env: BTreeMap<String, String>,
+    /// Patterns for payload files to make executable, for senders and archives that have no modes.
+    #[serde(default)]
+    pub executables: Vec<String>,
     /// The text of `test-configuration.json`.
     #[serde(default)]
     pub retry_rules: Option<String>,
@@ -149,6 +162,7 @@ impl<P> Setup<P> {
             pre_commands: Vec::new(),
             post_commands: Vec::new(),
             env: BTreeMap::new(),
+            executables: Vec::new(),
             retry_rules: None,
             expected_failures: Vec::new(),
             policy: Policy::default(),

@@ -119,12 +119,14 @@ impl Test {
         self.rule = Some(decision.rule);
     }
 
-    /// `proves_pass` is false where a pass might belong to another test of the same name.
-    fn ran_again(&mut self, case: TestCase, execution: u32, proves_pass: bool, decide: &Decide<'_>) {
+    fn ran_again(&mut self, case: TestCase, execution: u32, group: Group, decide: &Decide<'_>) {
         match (case.outcome, self.status) {
             _ if self.is_beyond_rerun() => {}
+            (Outcome::Failed, Status::Failed) if !group.all_ran => {}
             (Outcome::Failed, _) => self.apply(decide(&case)),
-            (Outcome::Passed, Status::Failed) if proves_pass => self.status = Status::Flaky,
+            (Outcome::Passed, Status::Failed) if group.all_ran && !group.any_failed => {
+                self.status = Status::Flaky
+            }
             (Outcome::Passed, Status::Skipped) => self.status = Status::Passed,
             _ => {}
         }
@@ -137,6 +139,13 @@ impl Test {
     }
 }
 
+/// How the tests of one name fared in a rerun. An outcome may belong to any of them.
+#[derive(Clone, Copy)]
+struct Group {
+    all_ran: bool,
+    any_failed: bool,
+}
+
 /// Gives a failed test its fate.
 pub type Decide<'a> = dyn Fn(&TestCase) -> Decision + 'a;
 
@@ -146,6 +155,8 @@ pub struct Ledger {
     executions: u32,
     /// Some execution broke off, so there may be tests that nobody has seen, and no complete one has followed.
     incomplete: bool,
+    /// The most result files that such an execution wrote. Their names may differ from run to run.
+    files_owed: usize,
 }
 
 impl Ledger {
@@ -206,7 +217,9 @@ impl Ledger {
             }
             self.tests.push(test);
         }
-        self.incomplete = !ran_to_its_end || (self.incomplete && !covered_all);
+        self.incomplete =
+            !ran_to_its_end || (self.incomplete && !(covered_all && execution.files >= self.files_owed));
+        self.files_owed = if self.incomplete { self.files_owed.max(execution.files) } else { 0 };
     }
 
     /// Gives each known test its new outcome. Returns the cases that are new, and whether every test that
@@ -239,8 +252,11 @@ impl Ledger {
         for (mut known, mut cases) in groups {
             let had_run = known.iter().filter(|&&index| self.tests[index].status != Status::Skipped).count();
             let count = |outcome| cases.iter().filter(|case| case.outcome == outcome).count();
-            let proves_pass = count(Outcome::Failed) == 0 && count(Outcome::Passed) >= had_run;
-            covered_all &= cases.len() - count(Outcome::Skipped) >= had_run;
+            let group = Group {
+                all_ran: cases.len() - count(Outcome::Skipped) >= had_run,
+                any_failed: count(Outcome::Failed) > 0,
+            };
+            covered_all &= group.all_ran;
             // Pair failures with failures and skips with skips.
             known.sort_by_key(|&index| match self.tests[index].status {
                 Status::Failed | Status::Quarantined => 0,
@@ -254,7 +270,7 @@ impl Ledger {
             });
             let mut cases = cases.into_iter();
             for (index, case) in known.into_iter().zip(&mut cases) {
-                self.tests[index].ran_again(case, self.executions, proves_pass, decide);
+                self.tests[index].ran_again(case, self.executions, group, decide);
             }
             fresh.extend(cases);
         }
@@ -262,11 +278,15 @@ impl Ledger {
     }
 }
 
-/// An unexpected exit code counts as an orderly end only if failed tests can explain it.
+/// An unexpected exit code is an orderly end only if it means "tests failed". Unless the item says which codes do,
+/// those are 1 and the number of failures, as for nearly all runners.
 fn ran_to_its_end(execution: &Execution, options: &ItemOptions) -> bool {
     let Ending::Exited(code) = execution.ending else { return false };
-    let known = &options.test_failure_exit_codes;
+    let failures = || execution.cases.iter().filter(|case| case.outcome == Outcome::Failed).count();
     code == options.expected_exit_code
-        || ((known.is_empty() || known.contains(&code))
-            && execution.cases.iter().any(|case| case.outcome == Outcome::Failed))
+        || match &options.test_failure_exit_codes[..] {
+            _ if failures() == 0 => false,
+            [] => code == 1 || usize::try_from(code) == Ok(failures()),
+            known => known.contains(&code),
+        }
 }

@@ -66,10 +66,28 @@ impl Agent {
     }
 }
 
+/// Another agent, as far as it bears on who gets an item.
+#[derive(Clone, Copy)]
+pub(crate) struct Peer {
+    pub id: i64,
+    pub benched: bool,
+    pub health: Health,
+}
+from_row!(Peer { id, benched, health });
+
+const PEER_COLUMNS: &str =
+    "agents.id, CASE WHEN benched IS NULL THEN 0 ELSE 1 END, streak, streak_since, strikes";
+
+impl Peer {
+    pub fn with_id(tx: &mut Tx<'_>, id: i64) -> Result<Option<Self>> {
+        tx.optional(&format!("SELECT {PEER_COLUMNS} FROM agents WHERE id = ?1"), params![id])
+    }
+}
+
 /// The working agents that could take an item of `job`.
-pub(crate) fn able_to_run(tx: &mut Tx<'_>, job: i64) -> Result<Vec<i64>> {
+pub(crate) fn able_to_run(tx: &mut Tx<'_>, job: i64) -> Result<Vec<Peer>> {
     let sql = format!(
-        "SELECT agents.id FROM jobs JOIN agents ON agents.pool = jobs.pool AND agents.containers >= jobs.containers
+        "SELECT {PEER_COLUMNS} FROM jobs JOIN agents ON agents.pool = jobs.pool AND agents.containers >= jobs.containers
          WHERE jobs.id = ?1 AND {WORKING}"
     );
     tx.all(&sql, params![job])

@@ -36,7 +36,7 @@ struct Change {
     /// Places in the finish order to set aside for items that are settled all at once.
     reserved_order: u64,
     requeued: bool,
-    confirmed_failures: u32,
+    acquittals: u32,
 }
 
 impl Change {
@@ -116,14 +116,14 @@ impl<'a> Books<'a> {
         self.change(job);
     }
 
-    /// A second opinion agreed that an item of the job fails.
-    pub fn confirm_failure(&mut self, job: i64) {
-        self.change(job).confirmed_failures += 1;
+    /// A trial found the fault in one of the job's items, and not in the machine.
+    pub fn acquit(&mut self, job: i64, weight: u32) {
+        self.change(job).acquittals += weight;
     }
 
     /// Those that are not in the job's row yet.
-    pub fn failures_confirmed_now(&self, job: i64) -> u32 {
-        self.changes.get(&job).map_or(0, |change| change.confirmed_failures)
+    pub fn acquittals_now(&self, job: i64) -> u32 {
+        self.changes.get(&job).map_or(0, |change| change.acquittals)
     }
 
     pub fn revise_estimate(&mut self, item: ItemKey, seconds: f64) {
@@ -139,13 +139,19 @@ impl<'a> Books<'a> {
         )
     }
 
-    /// Waiting to running.
-    pub fn lease(&mut self, ticket: &Ticket, agent: i64, id: i64, started: bool) -> Result<()> {
-        let Ticket { item, rank, since, estimate, baggage } = ticket;
+    /// Out of waiting. Unless this is for a lease, `settle` must follow.
+    pub fn dequeue(&mut self, Ticket { item, rank, .. }: &Ticket) -> Result<()> {
+        self.change(item.job).removed.items.waiting += 1;
         self.tx.execute(
             "DELETE FROM waiting WHERE job = ?1 AND rank = ?2 AND ordinal = ?3",
             params![item.job, rank, item.ordinal],
-        )?;
+        )
+    }
+
+    /// Waiting to running.
+    pub fn lease(&mut self, ticket: &Ticket, agent: i64, id: i64, started: bool) -> Result<()> {
+        let Ticket { item, rank, since, estimate, baggage } = ticket;
+        self.dequeue(ticket)?;
         self.tx.execute(
             "INSERT INTO leases (agent, id, job, ordinal, rank, since, estimate, baggage, started_at)
              VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9)",
@@ -162,7 +168,6 @@ impl<'a> Books<'a> {
             ],
         )?;
         let change = self.change(item.job);
-        change.removed.items.waiting += 1;
         change.added.items.running += 1;
         change.served = true;
         Ok(())
@@ -276,11 +281,11 @@ impl<'a> Books<'a> {
                     tolerated = tolerated + ?13, tests = tests + ?14, tests_passed = tests_passed + ?15,
                     tests_failed = tests_failed + ?16, tests_skipped = tests_skipped + ?17,
                     tests_quarantined = tests_quarantined + ?18, tests_flaky = tests_flaky + ?19,
-                    confirmed_failures = confirmed_failures + ?20
+                    acquittals = acquittals + ?20
                  WHERE id = ?1",
                 params![
                     job, served_at, places, change.timed_items, change.timed_seconds.min(1e15), d[0], d[1], d[2], d[3], d[4], d[5],
-                    d[6], d[7], d[8], d[9], d[10], d[11], d[12], d[13], change.confirmed_failures
+                    d[6], d[7], d[8], d[9], d[10], d[11], d[12], d[13], change.acquittals
                 ],
             )?;
         }

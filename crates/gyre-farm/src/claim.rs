@@ -94,13 +94,19 @@ fn next_tickets(tx: &mut Tx<'_>, job: i64, agent: i64, count: usize) -> Result<(
             seen += 1;
             after = (ticket.rank, i64::from(ticket.item.ordinal));
             if let Some(Json(baggage)) = &ticket.baggage
-                && baggage.tally.agents.contains(&agent)
+                && (baggage.trial.is_some() || baggage.tally.agents.contains(&agent))
             {
                 let peers = match &mut peers {
                     Some(peers) => peers,
                     none => none.insert(agents::able_to_run(tx, job)?),
                 };
-                if !baggage.tally.admits(agent, peers) {
+                let is_admitted = match baggage.trial {
+                    Some(trial) => trial.admits(agent, peers),
+                    None => {
+                        baggage.tally.admits(agent, &peers.iter().map(|peer| peer.id).collect::<Vec<_>>())
+                    }
+                };
+                if !is_admitted {
                     continue;
                 }
             }

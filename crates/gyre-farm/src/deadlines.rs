@@ -38,6 +38,7 @@ impl Farm {
             })?;
         }
         self.finish_cancelling()?;
+        self.end_stalled_trials(now)?;
         self.expire_waiting(now)
     }
 

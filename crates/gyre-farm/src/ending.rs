@@ -12,9 +12,9 @@ use rayon::prelude::*;
 
 use crate::Farm;
 use crate::agents::Agent;
-use crate::benching::Review;
+use crate::benching::{Review, stalled_trials};
 use crate::books::Books;
-use crate::db::{Json, Tx, params};
+use crate::db::{Durability, Json, Tx, params};
 use crate::history::{self, Outcomes};
 use crate::rows::{ContentKind, ItemKey, Lease, Ticket};
 
@@ -152,12 +152,38 @@ impl Farm {
             }
             Review::Settle => settle(books, item, attempt, outcomes, &baggage.tally, estimate),
             Review::SettleAsBefore(number) => {
-                let earlier = item.attempt(books.tx, number)?.unwrap_or(attempt);
-                // History can do without a test list that has been lost since it was checked.
-                let outcomes = self.outcomes(&earlier.record).unwrap_or_default();
-                settle(books, item, earlier, &outcomes, &baggage.tally, estimate)
+                self.settle_as_before(books, item, number, &baggage.tally, estimate)
             }
         }
+    }
+
+    fn settle_as_before(
+        &self,
+        books: &mut Books<'_>,
+        item: ItemKey,
+        number: u32,
+        tally: &Tally,
+        estimate: Option<f64>,
+    ) -> Result<()> {
+        let lost = || ErrorKind::Unavailable.because("the farm's database has lost an attempt");
+        let earlier = item.attempt(books.tx, number)?.ok_or_else(lost)?;
+        // History can do without a test list that has been lost since it was checked.
+        let outcomes = self.outcomes(&earlier.record).unwrap_or_default();
+        settle(books, item, earlier, &outcomes, tally, estimate)
+    }
+
+    /// Gives their verdicts to the items whose trial no agent can go on with at `now`.
+    pub(crate) fn end_stalled_trials(&self, now: i64) -> Result<()> {
+        if self.database.read(|tx| stalled_trials(tx, now, false))?.is_empty() {
+            return Ok(());
+        }
+        self.transact(Durability::Full, |books| {
+            stalled_trials(books.tx, now, true)?.into_iter().try_for_each(|(ticket, number)| {
+                books.dequeue(&ticket)?;
+                let tally = ticket.baggage.unwrap_or_default().0.tally;
+                self.settle_as_before(books, ticket.item, number, &tally, ticket.estimate)
+            })
+        })
     }
 }
 

@@ -13,7 +13,7 @@ use crate::claim::{self, Appetite};
 use crate::db::{Durability, params};
 use crate::ending::Finished;
 use crate::rows::{ActiveJob, Lease};
-use crate::{Farm, benching, logs};
+use crate::{Farm, logs};
 
 const MAX_AGENT_NAME_BYTES: usize = 200;
 
@@ -98,7 +98,6 @@ impl Farm {
         // Never an id that this agent may still hold, even if a power cut has undone the claim that made it.
         let next_lease =
             leases.keys().next_back().map_or(0, |id| id + 1).max(i64::from(exchange.sequence) << 16);
-        benching::lock_suspects(books.tx, finished.iter().filter_map(|it| leases.get(&it.lease)))?;
         for finished in finished {
             // A report on a lease that is over was already stored, or comes too late.
             if let Some(lease) = leases.remove(&finished.lease) {

@@ -92,6 +92,8 @@ struct Pool {
     jobs: Vec<ActiveJob>,
     working: Vec<AgentInfo>,
     online: u32,
+    /// The jobs whose next item has been tried before.
+    returned: Vec<i64>,
 }
 
 impl Pool {
@@ -101,6 +103,11 @@ impl Pool {
             jobs: ActiveJob::of_pool(tx, pool)?,
             working: tx.map(&sql, params![pool], |row| Ok(row.take::<Json<_>>()?.0))?,
             online: tx.one("SELECT count(*) FROM agents WHERE pool = ?1 AND online = 1", params![pool])?,
+            returned: tx.all(
+                "SELECT id FROM jobs WHERE pool = ?1 AND verdict IS NULL
+                 AND (SELECT baggage FROM waiting WHERE job = id ORDER BY rank, ordinal LIMIT 1) IS NOT NULL",
+                params![pool],
+            )?,
         })
     }
 
@@ -120,6 +127,11 @@ impl Pool {
             0 if self.online == 0 => Some("no agent is connected to the queue"),
             0 if self.working.is_empty() => Some("every agent of the queue is benched, drained or paused"),
             0 => Some("no agent of the queue can run containers"),
+            _ if self.returned.contains(&job.id)
+                && self.jobs.iter().map(|job| job.running).sum::<u64>() < slots.into() =>
+            {
+                Some("its next item has run before, and is kept for an agent other than the idle ones")
+            }
             _ => None,
         };
         if let Some(reason) = stuck {

@@ -154,15 +154,17 @@ impl Ticket {
 #[serde(default)]
 pub(crate) struct Baggage {
     pub tally: Tally,
-    pub doubt: Option<Doubt>,
+    pub trial: Option<Trial>,
 }
 
-/// The item's next attempt is a second opinion on a suspect agent.
+/// The item runs again to show whether an agent is broken. See [`gyre_core::health`].
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub(crate) struct Doubt {
-    pub agent: i64,
-    /// The failed attempt whose verdict stands unless the agent is benched.
+pub(crate) struct Trial {
+    pub suspect: i64,
+    /// The failed attempt whose verdict stands unless the suspect is benched.
     pub standing: Option<u32>,
+    /// The attempt in which a peer passed it. The next is then the suspect's.
+    pub peer_pass: Option<u32>,
 }
 
 #[derive(Clone, Debug)]

@@ -25,7 +25,10 @@ impl Farm {
             for &tree in &trees {
                 if !self.store.is_complete(tree)? {
                     return Err(ErrorKind::Invalid
-                        .because(format!("the farm does not have all of the payload {tree}")));
+                        .because(match retry_of {
+                        Some(job) => format!("the payloads of job {job} were dropped to keep within GYRE_CACHE_LIMIT: run its spec again"),
+                        None => format!("the farm does not have all of the payload {tree}"),
+                    }));
                 }
             }
             self.store.sync()?;

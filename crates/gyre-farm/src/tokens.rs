@@ -3,7 +3,9 @@
 use gyre_api::token::{Grant, NewToken, TokenInfo};
 use gyre_api::{ErrorKind, Result};
 use gyre_digest::Digest;
+use uuid::Uuid;
 
+use crate::agents::Agent;
 use crate::db::{Durability, Json, params};
 use crate::{Farm, queues};
 
@@ -22,7 +24,7 @@ pub fn new_secret() -> Result<String> {
 impl Farm {
     /// What a token allows, or `None` if it is unknown or revoked.
     pub fn authenticate(&self, secret: &str) -> Result<Option<Grant>> {
-        let sql = "SELECT rights FROM tokens WHERE hash = ?1";
+        let sql = "SELECT rights FROM tokens WHERE hash = ?1 AND rights IS NOT NULL";
         Ok(self
             .database
             .read(|tx| tx.optional::<Json<Grant>>(sql, params![hash(secret)]))?
@@ -51,18 +53,32 @@ impl Farm {
 
     pub(crate) fn list_tokens(&self) -> Result<Vec<TokenInfo>> {
         self.database.read(|tx| {
-            tx.map("SELECT rights, created_at FROM tokens ORDER BY name", params![], |row| {
-                Ok(TokenInfo { grant: row.take::<Json<_>>()?.0, created_at: row.take()? })
-            })
+            tx.map(
+                "SELECT rights, created_at FROM tokens WHERE rights IS NOT NULL ORDER BY name",
+                params![],
+                |row| Ok(TokenInfo { grant: row.take::<Json<_>>()?.0, created_at: row.take()? }),
+            )
         })
     }
 
+    pub fn is_revoked(&self, secret: &str) -> Result<bool> {
+        let sql = "SELECT count(*) FROM tokens WHERE hash = ?1 AND rights IS NULL";
+        self.database.read(|tx| tx.one(sql, params![hash(secret)]))
+    }
+
+    /// Its hash stays, so that it can never be added again. Its name is free for another.
     pub(crate) fn remove_token(&self, name: &str) -> Result<()> {
-        let sql = "DELETE FROM tokens WHERE name = ?1 RETURNING name";
-        let removed =
-            self.database.write(Durability::Full, |tx| tx.optional::<String>(sql, params![name]))?;
-        removed
-            .map(drop)
-            .ok_or_else(|| ErrorKind::NotFound.because(format!("there is no token named {name}")))
+        self.transact(Durability::Full, |books| {
+            let sql = "UPDATE tokens SET name = ?2, rights = NULL WHERE name = ?1 AND rights IS NOT NULL RETURNING name";
+            if books.tx.optional::<String>(sql, params![name, Uuid::new_v4()])?.is_none() {
+                return Err(ErrorKind::NotFound.because(format!("there is no token named {name}")));
+            }
+            for id in books.tx.all("SELECT id FROM agents WHERE owner = ?1 AND online = 1 ORDER BY id", params![name])? {
+                if let Some(mut agent) = Agent::with_id(books.tx, id)? {
+                    self.take_offline(books, &mut agent, "lost its token")?;
+                }
+            }
+            Ok(())
+        })
     }
 }

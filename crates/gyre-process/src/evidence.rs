@@ -51,12 +51,13 @@ impl Investigator<'_> {
     pub fn record(&self, tree: &[Process], pause: impl FnMut() -> bool) -> String {
         let mut lines =
             vec![format!("timed out after {:?}. These processes were running:", self.run.timeout)];
-        lines.extend(tree.iter().take(MAX_PROCESSES_IN_LOG).map(Process::line));
+        let shown: Vec<_> = tree.iter().map(|process| process.concealing(self.base_env)).collect();
+        lines.extend(shown.iter().take(MAX_PROCESSES_IN_LOG).map(Process::line));
         if tree.len() > MAX_PROCESSES_IN_LOG {
             lines.push(format!("  and {} more", tree.len() - MAX_PROCESSES_IN_LOG));
         }
         if let Some(folder) = self.run.evidence_dir {
-            match self.write_tree(tree, folder) {
+            match self.write_tree(&shown, folder) {
                 Ok(()) => lines.extend(self.examine(tree, folder, pause)),
                 Err(error) => lines.push(format!("No evidence was kept: {error}")),
             }

@@ -1,7 +1,8 @@
 //! A row of the machine's process table.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, ffi::OsString, path::Path};
 
+const SHORTEST_SECRET: usize = 8;
 const MAX_LABEL_CHARS: usize = 300;
 const MAX_INDENT: usize = 20;
 
@@ -23,6 +24,19 @@ pub(crate) struct Process {
 }
 
 impl Process {
+    /// The same, with variables' names in place of their values, since a shell may have put a secret there.
+    pub fn concealing(&self, variables: &[(OsString, OsString)]) -> Self {
+        let values = variables.iter().filter_map(|(name, value)| Some((name, value.to_str()?)));
+        let mut values: Vec<_> = values
+            .filter(|(_, value)| value.len() >= SHORTEST_SECRET && !Path::new(value).exists())
+            .collect();
+        values.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
+        let conceal = |line: String, (name, value): (&OsString, &str)| {
+            line.replace(value, &format!("${}", name.display()))
+        };
+        Self { command_line: values.into_iter().fold(self.command_line.clone(), conceal), ..self.clone() }
+    }
+
     pub fn label(&self) -> String {
         let text =
             crate::mask::masked(if self.command_line.is_empty() { &self.name } else { &self.command_line });

@@ -18,6 +18,8 @@ const MAX_LEFTOVERS_NAMED: usize = 20;
 pub(crate) trait Supervisor {
     fn log(&mut self) -> &mut CappedLog;
 
+    fn base_env(&self) -> &[(OsString, OsString)];
+
     /// Runs `argv` until it and all that it started are gone, adding to `killed` those that had to be killed.
     fn supervise(
         &mut self,
@@ -53,7 +55,11 @@ pub(crate) fn execute(
         supervisor.log().note(reason);
     }
     let log = supervisor.log().complete();
-    let mut leftovers: Vec<_> = killed.iter().take(MAX_LEFTOVERS_NAMED).map(Process::label).collect();
+    let mut leftovers: Vec<_> = killed
+        .iter()
+        .take(MAX_LEFTOVERS_NAMED)
+        .map(|process| process.concealing(supervisor.base_env()).label())
+        .collect();
     if killed.len() > leftovers.len() {
         leftovers.push(format!("and {} more", killed.len() - leftovers.len()));
     }

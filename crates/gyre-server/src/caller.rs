@@ -18,7 +18,9 @@ pub(crate) enum Caller {
 }
 
 fn needs_token(what: impl std::fmt::Display) -> Error {
-    ErrorKind::Unauthenticated.because(format!("a token is needed to {what}: set GYRE_TOKEN"))
+    ErrorKind::Unauthenticated.because(format!(
+        "a token is needed to {what}: set GYRE_TOKEN with GYRE_SERVER, or HelixAccessToken with HelixBaseUri"
+    ))
 }
 
 fn grant_of(farm: &Farm, secret: &str) -> Result<Grant> {

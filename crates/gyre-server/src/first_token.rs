@@ -28,6 +28,10 @@ pub(crate) fn ensure(farm: &Farm, chosen: Option<&Secret>, home: &Path) -> Resul
         Some(secret) if !secret.is_ascii() || secret.contains(char::is_control) => {
             return Err(ErrorKind::Invalid.because("GYRE_ADMIN_TOKEN must be one line of ASCII text"));
         }
+        Some(secret) if farm.is_revoked(secret)? => {
+            tracing::warn!("GYRE_ADMIN_TOKEN is ignored, since it was revoked");
+            write_new_secret(home)?
+        }
         Some(secret) => secret.to_owned(),
         None => write_new_secret(home)?,
     };

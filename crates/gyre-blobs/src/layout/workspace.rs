@@ -68,6 +68,14 @@ impl Workspace {
         }
         let mut found = scan(self.path());
         found.retain(|(name, stamp)| was_written(self.path(), name, stamp, self.record(name)));
+        if !found.is_empty() && self.marked.is_none() && cfg!(unix) {
+            // A file that has only moved with its folder has the very same stamp.
+            let laid_out: HashMap<_, _> =
+                self.mirror.records.iter().map(|(_, record)| (record.stamp.identity, record.stamp)).collect();
+            found.retain(|(_, stamp)| {
+                stamp.kind != FileType::File || laid_out.get(&stamp.identity) != Some(stamp)
+            });
+        }
         let mut names: Vec<_> = found.into_iter().map(|(name, _)| name).collect();
         names.sort_unstable();
         names

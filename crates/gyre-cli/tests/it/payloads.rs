@@ -41,6 +41,27 @@ fn items_share_one_folder_that_the_next_job_does_not_see() {
 }
 
 #[test]
+fn files_with_no_mode_can_be_named_as_executable() {
+    let command = "bin/tool && $HELIX_CORRELATION_PAYLOAD/bin/tool && test ! -x data";
+    let sandbox = Sandbox::with_spec(&format!(
+        "shared = 'files'\nexecutables = 'bin/*'\n[[item]]\nname = 'a'\npayload = 'files'\ncommand = '{command}'"
+    ));
+    sandbox.write("files/bin/tool", "#!/bin/sh");
+    sandbox.write("files/data", "");
+    sandbox.run(0);
+}
+
+#[test]
+fn a_path_of_two_thousand_bytes_survives() {
+    let sandbox = Sandbox::with_spec(
+        "[[item]]\nname = 'a'\npayload = 'files/'\ncommand = 'find . -type f -exec cat {} +'",
+    );
+    sandbox.write(&format!("files/{}data", format!("{}/", "d".repeat(199)).repeat(10)), "deep");
+    sandbox.run(0);
+    assert_eq!(sandbox.log("a"), "deep");
+}
+
+#[test]
 fn an_edit_of_the_same_size_is_seen_at_once() {
     let sandbox = Sandbox::with_spec(
         "shared = 'files'\n[[item]]\nname = 'a'\npayload = 'files'\ncommand = 'cat data $HELIX_CORRELATION_PAYLOAD/data'",

@@ -68,6 +68,24 @@ fn after_a_crash_only_a_complete_rerun_passes() {
 }
 
 #[test]
+fn a_cut_file_must_come_back_whole() {
+    for (then, exit_code) in [("report junit.xml a+", 1), ("report junit.xml a+; report b/junit.xml b+", 0)] {
+        let first = "report junit.xml a-; mkdir b; echo '<testsuite><testca' >b/junit.xml; chmod 555 b";
+        Sandbox::with_tests(&first_then(first, then), "").with_rules(RERUN).run(exit_code);
+    }
+}
+
+#[test]
+fn a_failure_cannot_vanish_into_a_quarantined_namesake() {
+    let case = |message| format!("<testcase name='a'><failure message='{message}'/></testcase>");
+    let write = |cases: String| format!("echo \"<testsuite>{cases}</testsuite>\" >junit.xml");
+    let rules = r#"{"defaultOnFailure": "rerun", "quarantineRules": [{"failureMessage": "known"}]}"#;
+    Sandbox::with_tests(&first_then(&write(case("new") + &case("known")), &write(case("known"))), "")
+        .with_rules(rules)
+        .run(1);
+}
+
+#[test]
 fn quarantine_excuses_only_a_known_exit_code() {
     let rules = r#"{"quarantineRules": [{"failureMessage": {"contains": "BROKE"}}]}"#;
     for (more, exit_code) in [("", 1), ("test_failure_exit_codes = 1", 0)] {

@@ -42,6 +42,25 @@ fn a_file_in_the_payload_decides_nothing_unless_asked_for() {
 }
 
 #[test]
+fn neither_modes_nor_moves_change_what_counts() {
+    let hidden = "cd $HELIX_WORKITEM_UPLOAD_ROOT; report d/junit.xml a-; chmod 000 d; chmod 300 .";
+    assert_eq!(counts(item(&Sandbox::with_tests(hidden, "").run(1), "a"))[2], 1);
+    let moved = Sandbox::with_tests("mv old new", "payload = 'files'\nexpects_results = true");
+    moved.write("files/old/junit.xml", "<testsuite><testcase name='stale'/></testsuite>");
+    assert_eq!(item(&moved.run(1), "a")["reason"], "it left no test results");
+}
+
+#[test]
+fn an_interrupted_pytest_run_is_red() {
+    let sandbox = Sandbox::new();
+    sandbox.write(
+        "junit.xml",
+        "<testsuite name='pytest'><testcase name='a'/><testcase time='0.000'/></testsuite>",
+    );
+    assert_eq!(sandbox.gyre(&["results", "--json", "junit.xml"]).expect(1).json()["total"], 1);
+}
+
+#[test]
 fn a_file_that_cannot_be_trusted_is_red() {
     let cut = "echo \"<testsuite><testcase name='whole'/><testcase na\" >junit.xml";
     for (command, total) in [

@@ -44,7 +44,9 @@ fn items_get_helix_variables_and_no_tokens() {
 
 #[test]
 fn inherited_values_are_not_stored() {
-    let mut sandbox = Sandbox::with_spec("[[item]]\nname = 'a'\ncommand = 'test -n \"$PRIVATE\"'");
+    let mut sandbox = Sandbox::with_spec(
+        "[[item]]\nname = 'a'\ncommand = 'sh -c \"sleep 600; :\" $PRIVATE & sleep 0.2; test -n \"$PRIVATE\"'",
+    );
     sandbox.set("PRIVATE", "a-value-found-nowhere-else");
     sandbox.run(0);
     let mut search = std::process::Command::new("grep");
@@ -61,6 +63,13 @@ fn post_commands_run_after_exit_and_keep_the_code() {
     );
     assert_eq!(item(&sandbox.run(1), "a")["exit_code"], 7);
     assert_eq!(sandbox.log("a"), "command\nitem post\njob post job item\n");
+}
+
+#[test]
+fn a_pre_commands_trap_does_not_replace_the_code() {
+    let sandbox =
+        Sandbox::with_spec("pre_commands = 'trap \"exit 0\" EXIT'\n[[item]]\nname = 'a'\ncommand = 'exit 4'");
+    assert_eq!(item(&sandbox.run(1), "a")["exit_code"], 4);
 }
 
 #[test]

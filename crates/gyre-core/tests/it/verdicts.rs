@@ -32,6 +32,7 @@ fn execution(text: &str) -> Execution {
     };
     Execution {
         ending,
+        files: 1,
         cases: tests.into_iter().map(case).collect(),
         problems: problems.into_iter().map(Into::into).collect(),
     }
@@ -82,6 +83,9 @@ fn verdicts_follow_the_contract() {
         (&["0 r1- r2+", "0 r1+ r2-", "0 r2+"], Passed),
         (&["0 r- r+", "0 r+ r-"], Failed),
         (&["0 r- r+", "0 r+"], Failed),
+        (&["127 p+ r-", "0 r+"], Failed),
+        (&["127 p+ r-", "0 p+ r+"], Passed),
+        (&["2 p+ r1- r2-", "0 r1+ r2+"], Passed),
         (&["0 r- r+", "0 r+ r+"], Passed),
         (&["crash p+ r-", "0 r+"], Failed),
         (&["timeout p+ r-", "0 p~ r+"], Failed),

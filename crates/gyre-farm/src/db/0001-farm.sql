@@ -2,7 +2,8 @@
 -- a queue's name in lower case, or "@" and an id for a job that belongs to the process that sent it.
 CREATE TABLE queues (pool TEXT PRIMARY KEY, name TEXT NOT NULL, open BIGINT NOT NULL) {clustered};
 
-CREATE TABLE tokens (name TEXT PRIMARY KEY, hash {bytes} NOT NULL UNIQUE, rights TEXT NOT NULL, created_at BIGINT NOT NULL);
+-- A revoked token has no rights.
+CREATE TABLE tokens (name TEXT PRIMARY KEY, hash {bytes} NOT NULL UNIQUE, rights TEXT, created_at BIGINT NOT NULL);
 
 CREATE TABLE agents (
     id {id},
@@ -48,7 +49,7 @@ CREATE TABLE jobs (
     version BIGINT NOT NULL DEFAULT 0,
     received BIGINT NOT NULL DEFAULT 0,
     finish_order BIGINT NOT NULL DEFAULT 0,
-    confirmed_failures BIGINT NOT NULL DEFAULT 0,
+    acquittals BIGINT NOT NULL DEFAULT 0,
     -- Known and measured item durations, to forecast waits.
     timed_items BIGINT NOT NULL DEFAULT 0,
     timed_seconds DOUBLE PRECISION NOT NULL DEFAULT 0,

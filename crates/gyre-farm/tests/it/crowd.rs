@@ -34,7 +34,8 @@ fn pass_with_test(name: &str, farm: &Farm) -> AttemptRecord {
     let name = format!("test {name}.");
     let case =
         TestCase { name, display_name, class, assembly, outcome: Outcome::Passed, seconds: 0.5, detail };
-    let execution = Execution { ending: Ending::Exited(0), cases: vec![case], problems: Vec::new() };
+    let execution =
+        Execution { files: 1, ending: Ending::Exited(0), cases: vec![case], problems: Vec::new() };
     let mut ledger = Ledger::default();
     ledger
         .record(execution, &ItemOptions::default(), &|_| Decision { fate: Fate::Rerun, rule: String::new() });

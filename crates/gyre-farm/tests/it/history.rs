@@ -29,7 +29,8 @@ fn run(rig: &Rig, item_name: &str, subject: &str, outcomes: &[Outcome]) -> Uuid 
         let cases = (0..300)
             .map(|number| case(format!("other {number}"), Outcome::Passed))
             .chain([case(subject.into(), outcome)]);
-        let execution = Execution { ending: Ending::Exited(0), cases: cases.collect(), problems: Vec::new() };
+        let execution =
+            Execution { ending: Ending::Exited(0), files: 1, cases: cases.collect(), problems: Vec::new() };
         ledger.record(execution, &options, &|_| Decision { fate: Fate::Rerun, rule: String::new() });
     }
     let mut job = job(1);

@@ -3,6 +3,7 @@ use gyre_api::attached::{Attached, Bytes};
 use gyre_api::fleet::AgentAction;
 use gyre_api::job::JobWait;
 use gyre_api::log::LogQuery;
+use gyre_api::token::{Grant, Role};
 use gyre_api::{ErrorKind, FarmApi};
 use gyre_core::verdict::Verdict;
 
@@ -63,6 +64,21 @@ fn leases_end_at_once_on_shutdown_restart_and_removal() {
     restarts.restart();
     rig.farm.manage_agent("removed", AgentAction::Remove).unwrap();
     assert_eq!(rig.status(id).counts.waiting, 3);
+}
+
+#[test]
+fn a_revoked_token_loses_its_leases_and_never_comes_back() {
+    let rig = Rig::new();
+    let id = rig.send(job(1));
+    let grant = Grant { name: "pool".into(), role: Role::Agent, queues: Vec::new() };
+    let secret = rig.farm.create_token(&grant).unwrap().token;
+    let mut agent = rig.agent("a");
+    agent.call(|call| call.condition = Condition::Leaving);
+    rig.farm.poll_exchange(&Exchange { free_slots: 1, ..agent.heartbeat() }, "pool").unwrap();
+    assert_eq!(rig.status(id).counts.running, 1);
+    rig.farm.revoke_token("pool").unwrap();
+    assert_eq!((rig.status(id).counts.waiting, rig.farm.authenticate(&secret).unwrap()), (1, None));
+    assert!(rig.farm.add_token(&grant, secret).is_err() && rig.farm.create_token(&grant).is_ok());
 }
 
 #[test]

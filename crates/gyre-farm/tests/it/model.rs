@@ -79,6 +79,7 @@ proptest! {
         rig.let_leases_expire();
         let mut last = rig.agent("last");
         while last.run_one(|_| Verdict::Passed) {}
+        rig.farm.enforce_deadlines(gyre_api::now()).unwrap();
         for job in jobs {
             prop_assert!(rig.status(job).verdict.is_some());
             for item in rig.items(job) {

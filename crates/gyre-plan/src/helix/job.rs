@@ -43,6 +43,7 @@ pub(super) fn describe(
     }
     let mut setup = Setup::new(if build.flag("IsPosixShell", true)? { Shell::Posix } else { Shell::Cmd });
     setup.pre_commands = job_commands(&build.escaped_argument("HelixPreCommands")?);
+    setup.executables = build.list("HelixExecutables");
     setup.post_commands = job_commands(&build.escaped_argument("HelixPostCommands")?);
     setup.policy = Policy {
         fail_on_test_failure: build.flag("FailOnTestFailure", true)?,

@@ -16,9 +16,10 @@ pub(super) const PROPERTIES: &str = "BUILD_SOURCESDIRECTORY CancelHelixJobsIfBui
     EnableAzurePipelinesReporter \
     EnableHelixJobMonitor FailOnMissingTargetQueue FailOnTestFailure FailOnWorkItemFailure GyreIsInnerBuild \
     GyreIsOuterBuild GyreProject GyreTestRunName HelixAccessToken HelixArchitecture HelixBaseUri HelixBuild \
-    HelixConfiguration HelixPostCommands HelixPreCommands HelixResultsDestinationDir HelixSource \
+    HelixConfiguration HelixExecutables HelixPostCommands HelixPreCommands HelixResultsDestinationDir HelixSource \
     HelixTargetQueue HelixTestConfigurationFilePath HelixType IncludeDotNetCli IncludeXHarnessCli \
-    IsPosixShell MaxRetryCount     MTPAdditionalArguments MTPWorkItemTimeout RepositoryEngineeringDir TestRunNamePrefix TestRunNameSuffix \
+    IsPosixShell MaxRetryCount MTPAdditionalArguments MTPWorkItemTimeout RepositoryEngineeringDir \
+    TestRunNamePrefix TestRunNameSuffix \
     WaitForWorkItemCompletion XUnitArguments XUnitPublishTargetFramework XUnitRunnerPackage XUnitRunnerVersion \
     XUnitRuntimeTargetFramework XUnitWorkItemTimeout";
 pub(super) const ITEM_TYPES: &str = "AdditionalDotNetPackage AdditionalDotNetPackageFeed HelixCorrelationPayload \

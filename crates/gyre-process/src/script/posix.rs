@@ -52,9 +52,6 @@ fn render(script: &Script, status: &str) -> String {
     let pre = lines(script.pre);
     // The `:` keeps a last line such as `test -f x && y` from ending the shell under `set -e`.
     let begin = format!("eval {}\necho began >>{status} || exit\n", quote(&format!("{pre}\n\n:")));
-    if script.post.is_empty() {
-        return format!("{begin}{run_command}\n");
-    }
     let run_command = if uses(&command, "exec") || uses(&command, "trap") || uses(&pre, "trap") {
         // These would defeat the EXIT trap. A subshell keeps this shell, and what the pre commands set in it.
         format!("_gyre_flags=$-; set +e\n(case $_gyre_flags in *e*) set -e;; esac; {run_command})")

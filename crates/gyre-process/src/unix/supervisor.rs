@@ -138,6 +138,10 @@ impl<'a> UnixSupervisor<'a> {
 }
 
 impl Supervisor for UnixSupervisor<'_> {
+    fn base_env(&self) -> &[(OsString, OsString)] {
+        &self.setup.env
+    }
+
     fn log(&mut self) -> &mut CappedLog {
         &mut self.log
     }

@@ -164,6 +164,10 @@ impl Backend {
 }
 
 impl Supervisor for Backend {
+    fn base_env(&self) -> &[(OsString, OsString)] {
+        &self.options.env
+    }
+
     fn log(&mut self) -> &mut CappedLog {
         &mut self.log
     }

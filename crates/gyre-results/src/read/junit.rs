@@ -60,6 +60,12 @@ impl Reader {
     }
 
     fn case(&mut self, xml: &mut Xml, sink: &mut Sink) -> Step {
+        // What pytest writes for the test that was running when it was interrupted.
+        if self.suites.last().is_some_and(|suite| suite == "pytest") && xml.optional("name").is_none() {
+            let message = "the run was interrupted, so some tests have no result".to_owned();
+            sink.error("pytest", &Detail { message, ..Detail::default() });
+            return xml.skip();
+        }
         let mut case = self.named(xml);
         let stated = stated_outcome(xml);
         let children = self.children(xml, sink)?;
