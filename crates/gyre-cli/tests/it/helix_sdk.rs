@@ -29,7 +29,7 @@ fn sandbox() -> Sandbox {
     sandbox
 }
 
-fn msbuild(sandbox: &Sandbox, properties: &str) -> Ran {
+pub fn msbuild(sandbox: &Sandbox, properties: &str) -> Ran {
     let gyre = sandbox.command(&[]);
     let mut command = Command::new("dotnet");
     command.env_clear().envs(gyre.get_envs().filter_map(|(name, value)| Some((name, value?))));

@@ -1,5 +1,5 @@
 use gyre_api::agent::Condition;
-use gyre_api::job::{JobWait, Submission};
+use gyre_api::job::{JobFilter, JobWait, Submission};
 use gyre_api::{ErrorKind, FarmApi, send};
 use gyre_core::job::{Content, Job};
 use gyre_core::queue::Os;
@@ -140,4 +140,22 @@ fn a_retry_is_a_new_job_and_the_old_verdict_stands() {
     rig.farm.cancel(new).unwrap();
     let verdict = |job| rig.farm.job(job, JobWait::default()).unwrap().verdict;
     assert_eq!((verdict(old), verdict(new)), (Some(Verdict::Failed), Some(Verdict::Passed)));
+}
+
+#[test]
+fn jobs_are_listed_by_their_ci_build_and_by_being_unfinished() {
+    let rig = Rig::new();
+    let sent = [Some("1"), Some("1"), Some("12"), None].map(|build| {
+        let mut job = job(1);
+        job.labels.properties.extend(build.map(|id| ("BuildId".to_owned(), id.to_owned())));
+        rig.send(job)
+    });
+    rig.farm.cancel(sent[0]).unwrap();
+    let listed = |build_id: Option<&str>, unfinished| {
+        let filter = JobFilter { build_id: build_id.map(Into::into), unfinished, ..JobFilter::default() };
+        Vec::from_iter(rig.farm.jobs(&filter).unwrap().iter().rev().map(|job| job.id))
+    };
+    assert_eq!(listed(Some("1"), false), sent[..2]);
+    assert_eq!(listed(Some("1"), true), sent[1..2]);
+    assert_eq!(listed(None, true), sent[1..]);
 }

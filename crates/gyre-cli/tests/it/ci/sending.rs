@@ -7,10 +7,14 @@ use gyre_standins::{Fault, TOKEN};
 use super::{HELD, Pipeline, failing, passing};
 use crate::support::{Ran, Sandbox, assert_contains, eventually};
 
+fn project(items: &str) -> String {
+    format!(
+        r#"<Project Sdk="Microsoft.DotNet.Helix.Sdk" DefaultTargets="Test"><ItemGroup>{items}</ItemGroup></Project>"#
+    )
+}
+
 fn run_project(ci: &Pipeline<Azure>, items: &str, properties: &[&str]) -> Ran {
-    let project =
-        format!(r#"<Project Sdk="Microsoft.DotNet.Helix.Sdk"><ItemGroup>{items}</ItemGroup></Project>"#);
-    ci.sandbox.write("a.proj", project);
+    ci.sandbox.write("a.proj", project(items));
     let properties = properties.iter().flat_map(|property| ["-p", property]);
     ci.sandbox
         .gyre(&Vec::from_iter(["run", "a.proj", "--queue", "farm", "--json"].into_iter().chain(properties)))
@@ -66,6 +70,27 @@ fn the_failures_must_be_exactly_the_expected_ones() {
     assert_contains(&unmet.stderr, "N.T.A was expected to fail");
     assert_eq!(unmet.json()["verdict"], "failed");
     run(&[passing("A")], &["EnableHelixJobMonitor=true"]).expect(2);
+}
+
+#[test]
+#[ignore = "needs dotnet"]
+fn dotnet_msbuild_reports_and_checks_expected_failures_too() {
+    let mut ci = Pipeline::<Azure>::new();
+    ci.sandbox.set("DOTNET_CLI_TELEMETRY_OPTOUT", "1");
+    ci.sandbox.set("DOTNET_SYSTEM_GLOBALIZATION_INVARIANT", "1");
+    ci.sandbox.gyre(&["helix-sdk", "install", "--into", "sdks"]).expect(0);
+    let items = item("unit", &ci.reporting("a.xml", &failing("A", "no")));
+    ci.sandbox.write(
+        "tests.proj",
+        project(&(items + r#"<AzurePipelinesExpectedTestFailure Include="N.T.A;$(More)"/>"#)),
+    );
+
+    crate::helix_sdk::msbuild(&ci.sandbox, "-p:HelixTargetQueues=farm").expect(0);
+    let job = &ci.jobs()[0];
+    assert_eq!(job["labels"]["properties"]["BuildId"], "42");
+    assert_eq!(ci.run_of(job["id"].as_str().unwrap()).results[0].outcome, "NotApplicable");
+    let unmet = crate::helix_sdk::msbuild(&ci.sandbox, "-p:HelixTargetQueues=farm;More=N.T.B").expect(1);
+    assert_contains(&unmet.stdout, "N.T.B was expected to fail");
 }
 
 #[test]
