@@ -1,4 +1,4 @@
-//! A server and its agents, each with a disk of its own, and the faults that befall them.
+//! Servers and their agents, each with a disk of its own, and the faults that befall them.
 
 use std::fs::File;
 use std::process::{Command, Stdio};
@@ -10,6 +10,7 @@ use std::time::Duration;
 use gyre_api::{Client, ClientOptions, FarmApi};
 
 use super::network::{self, Disk, Host, shell};
+use super::services::Services;
 use crate::support::{Running, Sandbox, eventually};
 
 pub const AGENTS: usize = 3;
@@ -17,7 +18,15 @@ const GYRE: &str = env!("CARGO_BIN_EXE_gyre");
 const TOKEN: &str = "the-fault-tests-admin-token";
 const LEASE: Duration = Duration::from_secs(2);
 const SERVER_PORT: u16 = 7420;
-const RELAY_PORT: u16 = 7421;
+const RELAY_PORT: u16 = 7419;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Size {
+    /// One server, on SQLite and a folder.
+    Single,
+    /// Two, behind the relay, on PostgreSQL and S3.
+    ScaledOut,
+}
 
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
@@ -29,19 +38,28 @@ pub enum Fault {
     FillAgentDisk,
     FillServerDisk,
     CorruptCache,
+    RestartDatabase,
+    BucketOutage,
 }
 
-impl Fault {
-    pub const ALL: [Self; 8] = [
-        Self::KillAgent,
-        Self::KillServer,
-        Self::PauseAgent,
-        Self::Partition,
-        Self::CutUpload,
-        Self::FillAgentDisk,
-        Self::FillServerDisk,
-        Self::CorruptCache,
-    ];
+impl Size {
+    pub fn faults(self) -> Vec<Fault> {
+        use Fault::*;
+        let mut faults = vec![
+            KillAgent,
+            KillServer,
+            PauseAgent,
+            Partition,
+            CutUpload,
+            FillAgentDisk,
+            FillServerDisk,
+            CorruptCache,
+        ];
+        if self == Self::ScaledOut {
+            faults.extend([RestartDatabase, BucketOutage]);
+        }
+        faults
+    }
 }
 
 struct Machine {
@@ -52,8 +70,8 @@ struct Machine {
 
 pub struct Cluster {
     agents: Vec<Machine>,
-    server: Running,
-    server_disk: Disk,
+    servers: Vec<(Running, Disk)>,
+    services: Option<Services>,
     cut_next_upload: Arc<AtomicBool>,
     sandbox: Sandbox,
 }
@@ -72,19 +90,19 @@ fn start(command: &mut Command, disk: &Disk) -> Running {
     )
 }
 
-fn start_server(disk: &Disk) -> Running {
-    let (listen, lease) = (format!("0.0.0.0:{SERVER_PORT}"), LEASE.as_secs().to_string());
-    start(
-        Command::new(GYRE)
-            .args(["server", "--listen", &listen, "--lease", &lease])
-            .env("GYRE_ADMIN_TOKEN", TOKEN),
-        disk,
-    )
+fn start_server(number: usize, disk: &Disk, services: Option<&Services>) -> Running {
+    let (listen, lease) =
+        (format!("0.0.0.0:{}", usize::from(SERVER_PORT) + number), LEASE.as_secs().to_string());
+    let mut command = Command::new(GYRE);
+    command.args(["server", "--listen", &listen, "--lease", &lease]).env("GYRE_ADMIN_TOKEN", TOKEN);
+    services.inspect(|services| services.configure(&mut command));
+    start(&mut command, disk)
 }
 
-/// The first agent goes through the relay.
+/// The last agent goes straight to the first server, and the others through the relay.
 fn start_agent(number: usize, host: &mut Host, disk: &Disk) -> Running {
-    let server = format!("http://{}:{}", host.hub(), if number == 0 { RELAY_PORT } else { SERVER_PORT });
+    let server =
+        format!("http://{}:{}", host.hub(), if number + 1 == AGENTS { SERVER_PORT } else { RELAY_PORT });
     let mut command = host.command(GYRE);
     command.args(["agent", "--queue", "farm", "--slots", "2", "--min-free", "20MiB"]);
     start(command.env("GYRE_SERVER", server).env("GYRE_TOKEN", TOKEN).env("NO_PROXY", "*"), disk)
@@ -96,19 +114,23 @@ pub fn client() -> Client {
 }
 
 impl Cluster {
-    pub fn start() -> Self {
+    pub fn start(size: Size) -> Self {
         network::isolate();
         let sandbox = Sandbox::new();
-        let server_disk = Disk::at(&sandbox.path("server"));
-        let server = start_server(&server_disk);
-        let cut_next_upload = network::relay(RELAY_PORT, SERVER_PORT);
+        let services = (size == Size::ScaledOut).then(Services::start);
+        let server = |number| {
+            let disk = Disk::at(&sandbox.path(&format!("server{number}")));
+            (start_server(number, &disk, services.as_ref()), disk)
+        };
+        let servers: Vec<_> = (0..if services.is_some() { 2 } else { 1 }).map(server).collect();
+        let cut_next_upload = network::relay(RELAY_PORT, (SERVER_PORT..).take(servers.len()).collect());
         let machine = |number| {
             let (mut host, disk) = (Host::new(number), Disk::at(&sandbox.path(&format!("agent{number}"))));
             Machine { process: start_agent(number, &mut host, &disk), host, disk }
         };
         let agents = (0..AGENTS).map(machine).collect();
         eventually("the agents", || client().agents().is_ok_and(|agents| agents.len() == AGENTS));
-        Self { agents, server, server_disk, cut_next_upload, sandbox }
+        Self { agents, servers, services, cut_next_upload, sandbox }
     }
 
     /// Returns once the fault has been mended. `spell` is how long one lasts that need not outlast a lease.
@@ -119,6 +141,8 @@ impl Cluster {
             "{}",
             self.sandbox.read(&format!("agent{number}.log"))
         );
+        let server_number = number % self.servers.len();
+        let ((server, server_disk), services) = (&mut self.servers[server_number], self.services.as_ref());
         match fault {
             Fault::KillAgent => {
                 kill(process);
@@ -126,9 +150,9 @@ impl Cluster {
                 *process = start_agent(number, host, disk);
             }
             Fault::KillServer => {
-                kill(&mut self.server);
+                kill(server);
                 sleep(spell);
-                self.server = start_server(&self.server_disk);
+                *server = start_server(server_number, server_disk, services);
             }
             Fault::PauseAgent => {
                 process.signal("STOP");
@@ -142,11 +166,13 @@ impl Cluster {
             }
             Fault::CutUpload => self.cut_next_upload.store(true, Ordering::SeqCst),
             Fault::FillAgentDisk | Fault::FillServerDisk => {
-                let disk = if matches!(fault, Fault::FillAgentDisk) { &*disk } else { &self.server_disk };
+                let disk = if matches!(fault, Fault::FillAgentDisk) { &*disk } else { &*server_disk };
                 disk.fill();
                 sleep(LEASE);
                 disk.free();
             }
+            Fault::RestartDatabase => services.unwrap().restart_postgres(),
+            Fault::BucketOutage => services.unwrap().cut_off_bucket(LEASE + spell),
             Fault::CorruptCache => shell(&format!(
                 "find '{}/agent-cache/blobs' -type f 2>/dev/null | while read -r blob; do
                      printf corrupt | dd of=\"$blob\" conv=notrunc,nocreat 2>/dev/null || true

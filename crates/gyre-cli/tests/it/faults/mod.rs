@@ -4,6 +4,7 @@
 
 mod cluster;
 mod network;
+mod services;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -17,7 +18,7 @@ use gyre_core::verdict::Verdict;
 use uuid::Uuid;
 
 use crate::support::Sandbox;
-use cluster::{AGENTS, Cluster, Fault, client};
+use cluster::{AGENTS, Cluster, Fault, Size, client};
 
 const ITEMS_PER_FAULT: u32 = 100;
 const UPLOAD_BYTES: u64 = 60_000;
@@ -51,17 +52,26 @@ fn setting(name: &str, default: u64) -> u64 {
 #[test]
 #[ignore = "needs root, iproute2 and nftables"]
 fn no_item_is_lost_stuck_or_judged_twice() {
-    // On a thread of its own, since the namespaces stay with the thread.
-    std::thread::spawn(|| run(setting("GYRE_FAULTS", 16) as u32, setting("GYRE_FAULT_SEED", 1)))
-        .join()
-        .unwrap();
+    in_namespaces(Size::Single);
 }
 
-fn run(faults: u32, seed: u64) {
+#[test]
+#[ignore = "needs root, iproute2, nftables, PostgreSQL and MinIO"]
+fn nor_with_two_servers_on_postgres_and_s3() {
+    in_namespaces(Size::ScaledOut);
+}
+
+/// On a thread of its own, since the namespaces stay with the thread.
+fn in_namespaces(size: Size) {
+    let faults = setting("GYRE_FAULTS", 2 * size.faults().len() as u64) as u32;
+    std::thread::spawn(move || run(size, faults, setting("GYRE_FAULT_SEED", 1))).join().unwrap();
+}
+
+fn run(size: Size, faults: u32, seed: u64) {
     let mut random = fastrand::Rng::with_seed(seed);
-    let mut order: Vec<Fault> = Fault::ALL.into_iter().cycle().take(faults as usize).collect();
+    let mut order: Vec<Fault> = size.faults().into_iter().cycle().take(faults as usize).collect();
     random.shuffle(&mut order);
-    let mut cluster = Cluster::start();
+    let mut cluster = Cluster::start(size);
     let deadline = Instant::now() + TIME_PER_FAULT * faults;
     let (work, farm, is_over) = (Sandbox::with_spec(SPEC), client(), AtomicBool::new(false));
     work.write("own/data", "own payload, ");

@@ -96,14 +96,19 @@ impl Host {
     }
 }
 
-/// Forwards `port` to the server's. While the flag is set, the next large upload is cut, which clears the flag.
-pub fn relay(port: u16, server_port: u16) -> Arc<AtomicBool> {
+/// Forwards `port` to each of the servers' in turn, skipping those that are down.
+/// While the flag is set, the next large upload is cut, which clears the flag.
+pub fn relay(port: u16, server_ports: Vec<u16>) -> Arc<AtomicBool> {
     let listener = TcpListener::bind(("0.0.0.0", port)).unwrap();
     let armed = Arc::new(AtomicBool::new(false));
     let flag = armed.clone();
     std::thread::spawn(move || {
-        for client in listener.incoming().take(1_000_000).flatten() {
-            let Ok(server) = TcpStream::connect(("127.0.0.1", server_port)) else { continue };
+        for (turn, client) in listener.incoming().take(1_000_000).flatten().enumerate() {
+            let mut ports =
+                server_ports.iter().cycle().skip(turn % server_ports.len()).take(server_ports.len());
+            let Some(server) = ports.find_map(|&port| TcpStream::connect(("127.0.0.1", port)).ok()) else {
+                continue;
+            };
             let (answers, requests) =
                 ((server.try_clone().unwrap(), client.try_clone().unwrap()), (client, server));
             for ((from, to), armed) in [(answers, None), (requests, Some(armed.clone()))] {
