@@ -244,7 +244,7 @@ impl<'a> Books<'a> {
         self.change(job).reserved_order += span;
         self.post()?;
         let first_order = self.states[&job].finish_order - span as i64 + 1;
-        self.tx.execute(
+        self.tx.execute_join(
             "UPDATE items SET verdict = ?2, notable = 1, finish_order = ?3 + ordinal, finished_at = ?4, summary = ?5
              WHERE job = ?1 AND ordinal IN (SELECT ordinal FROM waiting WHERE job = ?1 /*FOR UPDATE SKIP LOCKED*/)",
             params![job, judgement.verdict, first_order, self.now, Json(Summary { judgement: judgement.clone(), seconds: [0.0; 3] })],

@@ -49,6 +49,11 @@ impl Farm {
         Ok(Collected { jobs: old.len() as u64, bytes: removed.bytes })
     }
 
+    /// Keeps the queue fast, and a bucket's cache within `cache_bytes`. A server calls this every few seconds.
+    pub fn tidy(&self, cache_bytes: u64) -> Result<()> {
+        self.trim_cache(cache_bytes).and(self.database.tidy())
+    }
+
     fn forget_unused_history(&self) -> Result<()> {
         const UNUSED: &str =
             "SELECT id FROM suites WHERE NOT EXISTS (SELECT 1 FROM outcomes WHERE suite = id)";

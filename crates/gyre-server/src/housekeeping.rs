@@ -13,7 +13,7 @@ use crate::app::App;
 const LONGEST_TICK: Duration = Duration::from_secs(2);
 const FIRST_COLLECTION: Duration = Duration::from_secs(300);
 const COLLECTION_INTERVAL: Duration = Duration::from_secs(3600);
-const TRIM_INTERVAL: Duration = Duration::from_secs(5);
+const TIDY_INTERVAL: Duration = Duration::from_secs(5);
 
 pub(crate) async fn keep_deadlines(app: Arc<App>) {
     let tick = LONGEST_TICK.min(app.farm.lease() / 10);
@@ -55,11 +55,11 @@ pub(crate) async fn collect_garbage(app: Arc<App>) {
     }
 }
 
-pub(crate) async fn trim_cache(app: Arc<App>) {
+pub(crate) async fn tidy(app: Arc<App>) {
     loop {
-        sleep(TRIM_INTERVAL).await;
-        if let Err(error) = block_in_place(|| app.farm.trim_cache(app.limits.cache_bytes)) {
-            tracing::error!(%error, "cannot trim the bucket's cache");
+        sleep(TIDY_INTERVAL).await;
+        if let Err(error) = block_in_place(|| app.farm.tidy(app.limits.cache_bytes)) {
+            tracing::error!(%error, "cannot tidy up");
         }
     }
 }

@@ -85,7 +85,7 @@ impl Server {
         let app = Arc::new(App::new(self.farm, self.limits, shutdown));
         runtime.spawn(housekeeping::keep_deadlines(app.clone()));
         runtime.spawn(housekeeping::collect_garbage(app.clone()));
-        runtime.spawn(housekeeping::trim_cache(app.clone()));
+        runtime.spawn(housekeeping::tidy(app.clone()));
         let served = runtime.block_on(listener::run(self.listener, self.tls, app));
         // Whatever is still at work, such as a collection, is safe to cut short.
         runtime.shutdown_timeout(Duration::from_secs(1));

@@ -52,6 +52,13 @@ impl Database {
         }
     }
 
+    pub fn tidy(&self) -> Result<()> {
+        match self {
+            Self::Sqlite(_) => Ok(()),
+            Self::Postgres(database) => database.tidy(),
+        }
+    }
+
     /// Rings the bells of the other servers, which only PostgreSQL has.
     pub fn pass_on(&self, rings: &[Ring]) {
         if let Self::Postgres(database) = self {

@@ -55,6 +55,16 @@ pub(crate) trait Connection {
         self.run(sql, params, &mut |_| Ok(()))
     }
 
+    /// As [`Self::execute`], for a statement that joins many rows, however few the planner expects.
+    fn execute_join(&mut self, sql: &str, params: &[Value<'_>]) -> Result<()> {
+        self.execute(sql, params)
+    }
+
+    /// Whether each value of an `IN` list is sure to be looked up in an index.
+    fn seeks_lists(&self) -> bool {
+        true
+    }
+
     /// Waits for the other transactions that took a turn at `what`, where there is no row to lock.
     fn take_turn(&mut self, _what: &str) -> Result<()> {
         Ok(())
@@ -84,6 +94,10 @@ impl Tx<'_> {
 
     /// Runs `sql`, which has the parameter `?1` and ends in `IN`, for `key` and every one of `values`.
     pub fn all_among<T: FromRow>(&mut self, sql: &str, key: i64, values: &[impl ToValue]) -> Result<Vec<T>> {
+        if !self.seeks_lists() {
+            let keys = values.iter().map(|value| [Value::Int(key), value.to_value()]);
+            return self.all_each(&format!("{sql} (?2)"), &keys.collect::<Vec<_>>());
+        }
         let mut rows = Vec::new();
         for values in values.chunks(BATCH) {
             // Padded with nulls, so that few statements are prepared.
@@ -98,6 +112,13 @@ impl Tx<'_> {
         Ok(rows)
     }
 
+    fn all_each<T: FromRow, const N: usize>(&mut self, sql: &str, keys: &[[Value<'_>; N]]) -> Result<Vec<T>> {
+        let mut rows = Vec::with_capacity(keys.len());
+        let keys: Vec<&[Value<'_>]> = keys.iter().map(|key| &key[..]).collect();
+        self.run_each(sql, &keys, &mut |mut row| T::from_row(&mut row).map(|row| rows.push(row)))?;
+        Ok(rows)
+    }
+
     /// The one row that `sql` gives for each of `keys`.
     pub fn one_each<T: FromRow, const N: usize>(
         &mut self,
@@ -105,9 +126,7 @@ impl Tx<'_> {
         keys: impl Iterator<Item = [i64; N]>,
     ) -> Result<Vec<T>> {
         let keys: Vec<_> = keys.map(|key| key.map(Value::Int)).collect();
-        let mut rows = Vec::with_capacity(keys.len());
-        let keys: Vec<&[Value<'_>]> = keys.iter().map(|key| &key[..]).collect();
-        self.run_each(sql, &keys, &mut |mut row| T::from_row(&mut row).map(|row| rows.push(row)))?;
+        let rows = self.all_each(sql, &keys)?;
         if rows.len() == keys.len() {
             Ok(rows)
         } else {

@@ -186,7 +186,7 @@ impl Farm {
     }
 
     /// Shrinks the store, if it is a bucket's cache and has outgrown `limit_bytes`.
-    pub fn trim_cache(&self, limit_bytes: u64) -> Result<()> {
+    pub(crate) fn trim_cache(&self, limit_bytes: u64) -> Result<()> {
         let Some(vault) = &self.vault else { return Ok(()) };
         if self.store.over_limit(limit_bytes) {
             self.store.evict(limit_bytes / 5 * 4, &gyre_blobs::Roots::default())?;

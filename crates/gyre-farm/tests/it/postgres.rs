@@ -198,6 +198,36 @@ fn a_report_that_loses_a_deadlock_is_stored_once() {
 
 #[test]
 #[ignore = "needs PostgreSQL"]
+fn a_large_job_is_sent_and_cancelled_in_linear_work_and_its_rows_are_vacuumed() {
+    const ITEMS: usize = 12_000;
+    let url = new_postgres_url();
+    let rig = Rig::at(postgres(&url));
+    begin(&url, "ALTER TABLE waiting SET (autovacuum_enabled = off); COMMIT; SELECT 1").wait().unwrap();
+    // The planner now takes the queue for empty.
+    rig.farm.cancel(rig.send(job(1))).unwrap();
+    begin(&url, "COMMIT; VACUUM ANALYZE waiting, items; SELECT 1").wait().unwrap();
+    assert_eq!(rig.farm.cancel(rig.send(job(ITEMS))).unwrap().counts.cancelled, ITEMS as u64);
+
+    // A connection reports its statistics when it ends, and otherwise only now and then.
+    let other = rig.reopen();
+    drop(rig);
+    let ask = |sql: &str| {
+        let (url, schema) = url.split_once("?schema=").unwrap();
+        let sql = format!("SELECT {sql} AND schemaname = '{schema}'");
+        let answer = Command::new(program("psql")).args(["-qAtX", url, "-c", &sql]).output().unwrap();
+        String::from_utf8(answer.stdout).unwrap().trim().parse::<usize>().unwrap()
+    };
+    let begun = Instant::now();
+    while ask("vacuum_count FROM pg_stat_user_tables WHERE relname = 'waiting'") < 2 {
+        assert!(begun.elapsed() < Duration::from_secs(30), "it was never vacuumed");
+        other.tidy(u64::MAX).unwrap();
+    }
+    let read = ask("sum(idx_tup_read) FROM pg_stat_user_indexes WHERE relname IN ('items', 'waiting')");
+    assert!((ITEMS..15 * ITEMS).contains(&read), "{read} rows were read");
+}
+
+#[test]
+#[ignore = "needs PostgreSQL"]
 fn a_crash_of_the_database_loses_nothing_and_wakes_everyone() {
     let cluster = Cluster::new();
     let rig = Rig::at(postgres(&cluster.url()));

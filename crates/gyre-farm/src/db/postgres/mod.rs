@@ -30,6 +30,7 @@ const DIALECT: Dialect = Dialect {
     text: "TEXT COLLATE \"C\"",
 };
 const MAX_TRIES: u32 = 5;
+const DEAD_ROWS_WORTH_A_VACUUM: u64 = 10_000;
 
 pub(crate) struct Postgres {
     /// Apart, so that writers who wait for a lock hold up no reader.
@@ -105,6 +106,18 @@ impl Postgres {
                 outcome => return outcome,
             }
         }
+    }
+
+    /// Every claim steps over the rows of earlier ones until they are vacuumed, and autovacuum comes once a minute.
+    pub fn tidy(&self) -> Result<()> {
+        self.persevere(&self.writers, |session, _| {
+            let sql = "SELECT pg_stat_get_dead_tuples('waiting'::regclass)";
+            if (session as &mut Tx<'_>).one::<u64>(sql, params![])? < DEAD_ROWS_WORTH_A_VACUUM {
+                return Ok(());
+            }
+            session.execute("VACUUM (SKIP_LOCKED) waiting, leases", params![])?;
+            session.settle()
+        })
     }
 
     pub fn pass_on(&self, rings: &[Ring]) {

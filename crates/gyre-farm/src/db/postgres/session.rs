@@ -240,6 +240,17 @@ impl Connection for Session {
         self.guarded(|session| session.hold(sql, params))
     }
 
+    fn execute_join(&mut self, sql: &str, params: &[Value<'_>]) -> Result<()> {
+        self.execute("SET LOCAL enable_nestloop = off", params![])?;
+        self.execute(sql, params)?;
+        self.execute("SET LOCAL enable_nestloop = on", params![])
+    }
+
+    /// Until a table that has grown is analysed, the planner would rather scan it for each list.
+    fn seeks_lists(&self) -> bool {
+        false
+    }
+
     fn take_turn(&mut self, what: &str) -> Result<()> {
         let name = format!("gyre {} {what}", self.connector.address.schema);
         self.execute("SELECT pg_advisory_xact_lock(hashtextextended(?1, 0))", params![name])

@@ -26,7 +26,8 @@ const READ_BYTES: usize = 64 << 10;
 /// The planner's settings keep it to the indexes that the queries were written for, also while a table that was
 /// empty when last analysed is filling up. The timeouts free the rows that a frozen or vanished server holds.
 const SETTINGS: &str = "SET plan_cache_mode = force_generic_plan; SET enable_seqscan = off;
-    SET enable_bitmapscan = off; SET enable_mergejoin = off; SET jit = off; SET max_parallel_workers_per_gather = 0;
+    SET enable_bitmapscan = off; SET enable_mergejoin = off; SET enable_material = off;
+    SET jit = off; SET max_parallel_workers_per_gather = 0;
     SET default_transaction_isolation = 'read committed'; SET client_min_messages = error;
     SET idle_in_transaction_session_timeout = '30s'; SET lock_timeout = '120s'";
 
