@@ -26,6 +26,8 @@ pub struct Record {
     pub target_details: Value,
     /// Each file with its type.
     pub files: Vec<(PathBuf, &'static str)>,
+    /// The failure is known to be the app's doing, and says nothing of the device.
+    pub blames_app: bool,
     pub wants_summary: bool,
 }
 
@@ -48,6 +50,7 @@ impl Record {
                 "targetOS": self.target_os,
                 "device": self.device,
                 "isDevice": self.is_device,
+                "blamesApp": self.blames_app.then_some(true),
                 "files": self.file_list(true),
                 "environment": self.environment(),
             });

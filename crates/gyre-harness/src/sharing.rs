@@ -94,6 +94,8 @@ struct Operation {
     #[serde(default)]
     is_device: bool,
     #[serde(default)]
+    blames_app: bool,
+    #[serde(default)]
     target: String,
 }
 
@@ -127,11 +129,17 @@ impl Operation {
         }
     }
 
-    /// A crash or a failed launch is as likely the app's doing, and must not bench a device.
+    /// Other codes are as likely the app's doing, and one bad app must not bench a device.
     fn blames_device(&self) -> bool {
-        let may_be_the_app = [Code::APP_CRASH, Code::RETURN_CODE_NOT_SET, Code::APP_LAUNCH_FAILURE]
-            .contains(&Code(self.exit_code));
-        !may_be_the_app && self.remedy() != Remedy::None
+        let faults = [
+            Code::PACKAGE_INSTALLATION_FAILURE,
+            Code::PACKAGE_INSTALLATION_TIMEOUT,
+            Code::SIMULATOR_FAILURE,
+            Code::DEVICE_FAILURE,
+            Code::ADB_FAILURE,
+            Code::TCP_CONNECTION_FAILED,
+        ];
+        !self.blames_app && faults.contains(&Code(self.exit_code))
     }
 
     fn advise(&self, args: &Args) -> Result {
@@ -164,8 +172,14 @@ pub fn with_device(
         Err(failure) => {
             let (is_device, target) =
                 (record.is_device.unwrap_or(false), record.target.clone().unwrap_or_default());
-            Operation { platform: platform.into(), exit_code: failure.code.0, is_device, target }
-                .advise(args)?;
+            Operation {
+                platform: platform.into(),
+                exit_code: failure.code.0,
+                is_device,
+                target,
+                blames_app: false,
+            }
+            .advise(args)?;
             return Err(failure);
         }
     };

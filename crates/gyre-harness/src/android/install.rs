@@ -36,6 +36,14 @@ pub fn apk(device: &Device, apk: &Path, package: &str) -> Result {
     device.shell(["am", "kill", "--user", "all", package]).output().map(drop)
 }
 
+/// Whether the package manager would say the same on a healthy device.
+pub fn is_refusal_of_apk(message: &str) -> bool {
+    let causes = ["PARSE_FAILED", "INVALID_APK", "NO_MATCHING_ABIS", "_SDK", "TEST_ONLY", "FAILED_MISSING_"];
+    message
+        .split_once("Failure [INSTALL")
+        .is_some_and(|(_, rest)| causes.iter().any(|cause| rest.contains(cause)))
+}
+
 /// Runs `adb install` or `adb push`. Each cure is tried at most once.
 pub fn with_recovery(device: &Device, call: Call) -> Result {
     let mut output = call.output()?;

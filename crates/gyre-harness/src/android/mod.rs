@@ -87,7 +87,8 @@ fn wanted(args: &Args, missing: Code) -> Result<Wanted> {
 
 fn installed(args: &Args, record: &mut Record) -> Result<Device> {
     let device = wanted(args, Code::INVALID_ARGUMENTS)?.first(record)?;
-    install::apk(&device, Path::new(args.required(APP)), args.required(PACKAGE))?;
+    install::apk(&device, Path::new(args.required(APP)), args.required(PACKAGE))
+        .inspect_err(|failure| record.blames_app = install::is_refusal_of_apk(&failure.message))?;
     Ok(device)
 }
 

@@ -94,9 +94,11 @@ fn clean(job: &mut Job, raw: &Path, stem: &str) -> Result<PathBuf> {
         ("<TestRun", "trx"),
         ("<testsuite", "junit"),
     ];
-    let first = roots.into_iter().filter_map(|(root, prefix)| Some((text.find(root)?, prefix))).min();
-    let Some((start, prefix)) = first else { return Ok(raw.into()) };
-    let xml = text[start..].split("</NUnitOutput>").next().unwrap_or_default();
+    let first = roots.into_iter().filter_map(|(root, prefix)| Some((text.find(root)?, root, prefix))).min();
+    let Some((start, root, prefix)) = first else { return Ok(raw.into()) };
+    let xml = &text[start..];
+    let end = xml.rfind(&root.replace('<', "</")).and_then(|at| Some(at + xml[at..].find('>')? + 1));
+    let xml = &xml[..end.unwrap_or(xml.len())];
     let path = job.file(&format!("{prefix}-{stem}.xml"), "xmllog");
     files::write(&path, xml).map(|()| path)
 }
@@ -122,8 +124,10 @@ fn write_failure(job: &mut Job, failure: &Failure) -> Result {
 
 pub fn run(job: &mut Job, app: &App) -> Result {
     let (crashes, expected) = (Crashes::before_launch(job), job.args.expected_code());
-    let seen = launch::watch(job, app, None)?;
+    let mut seen = launch::watch(job, app, None)?;
     let launcher_code = seen.ending.as_ref().map_or(Some(0), process::exit_code);
+    // If the launcher is content, the words were the app's own.
+    seen.fault.take_if(|_| launcher_code == Some(0));
     let is_own_code = job.device.form == Form::Catalyst || launcher_code == Some(expected);
     let code = seen.exit_code.or(launcher_code.filter(|_| is_own_code));
     job.record.app_exit_code = code;

@@ -55,7 +55,8 @@ impl Console {
             error_line: None,
             failures_in_text: 0,
             loss: None,
-            has_announced_results: false,
+            // A test that calls `exit(0)` would otherwise pass the whole suite.
+            has_announced_results: args.rest.iter().any(|word| word.ends_with("WasmTestRunner.dll")),
             has_exited: false,
             forwarded_code: None,
         })

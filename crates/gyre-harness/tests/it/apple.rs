@@ -115,6 +115,18 @@ fn results_come_over_the_network_after_a_probe() {
 }
 
 #[test]
+#[ignore = "needs root"]
+fn hardware_on_the_network_is_told_the_macs_addresses() {
+    crate::rig::isolated(|_| {
+        let rig = mac();
+        rig.script("ifconfig", "printf '\\tinet %s netmask 0xff000000\\n' 127.0.0.1 192.0.2.1 192.0.2.2");
+        let target = "ios-device --device P17 --communication-channel Network";
+        over_socket(&rig, target, |port| send(port, FAILED), "echo $NUNIT_HOSTNAME").exits(1);
+        assert_eq!(rig.read("out/net.tests.log"), "192.0.2.1,192.0.2.2\n");
+    });
+}
+
+#[test]
 fn a_dropped_connection_is_no_crash() {
     over_socket(&mac(), "ios-simulator-64_17.2", |port| send(port, &PASSED[..90]), SUMMARY)
         .exits(92)

@@ -40,6 +40,7 @@ fn results_decide_when_the_exit_code_lies() {
     engine(&rig, &format!("echo {}", result_line(&PASSED[..90])), "").exits(71).says("No usable results");
     engine(&rig, "echo Tests run: 2 Passed: 1 Inconclusive: 0 Failed: 1 Ignored: 0", "").exits(1);
     engine(&rig, &format!("echo {}; exit 1", result_line(FAILED)), "--expected-exit-code 1").exits(0);
+    engine(&rig, "echo WASM EXIT 0", "-- --run WasmTestRunner.dll").exits(71).says("No usable results");
     engine(&rig, "echo WASM EXIT 3", "").exits(71);
     engine(&rig, "echo WASM EXIT 0; kill -SEGV $$", "").exits(71).says("139");
 }

@@ -55,3 +55,15 @@ fn a_device_that_keeps_failing_is_benched() {
     rig.xharness(HOLD).exits(89).says("Benched");
     assert!(rig.read("retry").contains("89"));
 }
+
+#[test]
+fn a_bad_apk_benches_no_device() {
+    let rig = Rig::new();
+    script_adb(&rig, "echo a device;; *' install '*) echo 'Failure [INSTALL_PARSE_FAILED_NO_CERTIFICATES]'");
+    rig.write("a.apk", [&b"PK\x05\x06"[..], &[0; 18]].concat());
+    let xharness = env!("CARGO_BIN_EXE_gyre-harness");
+    rig.script("job", &format!("'{xharness}' android install -a a.apk -p a -o out"));
+    for _ in 0..4 {
+        rig.xharness(HOLD).exits(78);
+    }
+}
