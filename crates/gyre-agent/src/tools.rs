@@ -1,4 +1,4 @@
-//! The folder that gives items the `helix` Python module and the `gyre` program, with nothing installed.
+//! The folder that gives items the `helix` Python module and the `gyre` and `xharness` programs, with nothing installed.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -21,6 +21,7 @@ impl Tools {
         write(&dir, &FILES)?;
         let gyre = std::env::current_exe()?;
         link(&gyre, &dir.join("gyre"))?;
+        link(&gyre, &dir.join("xharness"))?;
         Ok(Self { dir, gyre })
     }
 

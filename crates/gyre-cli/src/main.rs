@@ -33,6 +33,16 @@ struct Cli {
 
 fn main() -> ExitCode {
     gyre_process::warden_entry();
+    if let Some(args) = harness_arguments() {
+        return gyre_harness::main(args);
+    }
     let Cli { command, json } = Cli::parse();
     ExitCode::from(command.run(json).unwrap_or_else(|failure| failure.report(json)) as u8)
+}
+
+/// The harness has a syntax of its own. Agents reach it through a link to this program named `xharness`.
+fn harness_arguments() -> Option<std::env::ArgsOs> {
+    let mut args = std::env::args_os();
+    let is_linked = std::path::Path::new(&args.next()?).file_stem()? == "xharness";
+    (is_linked || args.next()? == "harness").then_some(args)
 }

@@ -20,7 +20,7 @@ mod run;
 mod server;
 mod token;
 
-use crate::failure::Result;
+use crate::failure::{Failure, Result};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -81,6 +81,8 @@ pub enum Command {
     /// From inside a work item: ask for a retry or a reboot, or send a metric
     #[command(subcommand)]
     Item(item::Item),
+    /// Run test apps on Android, Apple platforms, browsers and WASI, as `xharness` does
+    Harness,
 }
 
 impl Command {
@@ -113,6 +115,7 @@ impl Command {
             Self::Agents(command) => command.run(json),
             Self::Token(command) => command.run(json),
             Self::Item(command) => command.run(),
+            Self::Harness => Err(Failure::bad_input("`harness` must come first, before any option")),
         }
     }
 }
