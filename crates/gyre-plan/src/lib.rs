@@ -1,6 +1,7 @@
 //! Turns each kind of spec into the same jobs.
 
 mod builder;
+mod device_test;
 mod error;
 mod gyre_toml;
 mod helix;

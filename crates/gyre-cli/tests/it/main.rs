@@ -9,6 +9,7 @@ mod farm;
 #[cfg(target_os = "linux")]
 mod faults;
 mod fleet;
+mod harness;
 mod helix_sdk;
 mod history;
 #[cfg(target_os = "linux")]

@@ -4,10 +4,11 @@ use gyre_core::job::{ItemOptions, Shell, Source, WorkItem};
 
 use super::matrix::Matrix;
 use super::node::{Node, each};
-use super::payload;
 use super::scope::{Piece, Scope, pieces};
+use super::{device, payload};
 use crate::PlanError;
 use crate::builder::JobBuilder;
+use crate::device_test::SET_UP_SECONDS;
 
 pub(super) const KEYS: &[&str] = &[
     "name",
@@ -25,6 +26,9 @@ pub(super) const KEYS: &[&str] = &[
     "read_payload_results",
     "suite",
     "download_files",
+    "android",
+    "apple",
+    "wasm",
 ];
 
 pub(super) struct Item<'a> {
@@ -92,7 +96,18 @@ impl<'a> Item<'a> {
         shell: Shell,
     ) -> Result<WorkItem<Source>, PlanError> {
         let keys = self.keys;
-        let mut item = WorkItem::new(self.name(scope)?, scope.command(keys.require("command")?, shell)?);
+        let mut tables = device::TABLES.into_iter().filter_map(|key| keys.get(key));
+        let table = tables.next();
+        if let Some(clash) = table.and(tables.next().or(keys.own.get("payload"))) {
+            return Err(clash.key_error("an item has only one of `payload`, `android`, `apple` and `wasm`"));
+        }
+        let test = table.map(|table| device::read(table, scope)).transpose()?;
+        let command = if test.is_some() { keys.get("command") } else { Some(keys.require("command")?) };
+        let command = command.map(|node| scope.command(node, shell)).transpose()?;
+        let mut item = WorkItem::new(self.name(scope)?, command.unwrap_or_default());
+        if let Some(test) = &test {
+            item.timeout_seconds = test.test_seconds + SET_UP_SECONDS;
+        }
         item.timeout_seconds =
             keys.read("timeout", |node| scope.seconds(node))?.unwrap_or(item.timeout_seconds);
         item.payload = keys.read("payload", |node| {
@@ -101,6 +116,9 @@ impl<'a> Item<'a> {
             Ok(payload)
         })?;
         item.set_options(self.options(scope, shell)?);
+        if let Some((test, table)) = test.zip(table) {
+            test.apply(&mut item, shell).map_err(|error| table.place(error))?;
+        }
         Ok(item)
     }
 

@@ -1,5 +1,6 @@
 //! `gyre.toml`, as `docs/gyre-toml.md` describes it.
 
+mod device;
 mod item;
 mod matrix;
 mod node;

@@ -10,7 +10,7 @@ use gyre_msbuild::{Item, Location, escape};
 
 use super::hooks::{CompletedItem, outcome, sent_job};
 use super::read::Read;
-use super::{dotnet, host, job, snapshot};
+use super::{dotnet, host, snapshot};
 use crate::{Plan, PlanError};
 
 const NAME: &str = "Microsoft.DotNet.Helix.Sdk";
@@ -59,7 +59,7 @@ fn rows() -> String {
     let property =
         |name| format!("      <_GyreRow Include=\"{name}\" GyreType=\"_Property\" Value=\"$({name})\" />\n");
     let list = |name| format!("      <_GyreRow Include=\"@({name})\" GyreType=\"{name}\" />\n");
-    let lists = snapshot::ITEM_TYPES.split_whitespace().chain(job::UNSUPPORTED_ITEMS).map(list);
+    let lists = snapshot::ITEM_TYPES.split_whitespace().map(list);
     snapshot::PROPERTIES.split_whitespace().map(property).chain(lists).collect()
 }
 

@@ -15,10 +15,6 @@ use crate::builder::JobBuilder;
 use crate::{PlanError, retry_rules};
 use gyre_core::check::is_url;
 
-/// Items that select tests or change a verdict, and that would otherwise be skipped unseen.
-pub(super) const UNSUPPORTED_ITEMS: [&str; 4] =
-    ["XHarnessApkToTest", "XHarnessAppBundleToTest", "XHarnessAndroidProject", "XHarnessAppleProject"];
-
 /// What the jobs of one plan need of .NET, looked up or published once for all of them.
 #[derive(Default)]
 pub(super) struct DotNet {
@@ -32,7 +28,6 @@ pub(super) fn describe(
     dotnet: &mut DotNet,
     warnings: &mut Vec<String>,
 ) -> Result<Job<Source>, PlanError> {
-    refuse_unsupported(build)?;
     warn_of_lost_work(build, warnings);
     let queue = queue(build, warnings)?;
     if build.flag("IncludeXHarnessCli", false)? {
@@ -68,6 +63,7 @@ pub(super) fn describe(
     }
     dotnet.packages.add_to(&mut job, build)?;
     dotnet.test_projects.add_to(&mut job, build, warnings)?;
+    super::xharness::add_to(&mut job, build, warnings)?;
     let is_read_later = build.has_own_targets_left();
     let work =
         if is_read_later { build.items("HelixWorkItem").to_vec() } else { build.take_items("HelixWorkItem") };
@@ -76,15 +72,6 @@ pub(super) fn describe(
         job.add_item(work_item(&item, warnings)?).map_err(|error| error.at(item.place()))?;
     }
     Ok(job.finish())
-}
-
-fn refuse_unsupported(build: &Project) -> Result<(), PlanError> {
-    for item_type in UNSUPPORTED_ITEMS {
-        if let Some(first) = items(build, item_type).next() {
-            return Err(PlanError::new(format!("{item_type} items are not supported")).at(first.place()));
-        }
-    }
-    Ok(())
 }
 
 /// MSBuild says nothing of a name that it took for a wildcard, or of a hook on a target that does not exist.

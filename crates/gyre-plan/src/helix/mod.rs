@@ -16,6 +16,7 @@ mod real_msbuild;
 mod snapshot;
 mod test_projects;
 mod work_item;
+mod xharness;
 
 use std::path::Path;
 

@@ -21,9 +21,10 @@ pub(super) const PROPERTIES: &str = "BUILD_SOURCESDIRECTORY CancelHelixJobsIfBui
     IsPosixShell MaxRetryCount MTPAdditionalArguments MTPWorkItemTimeout RepositoryEngineeringDir \
     TestRunNamePrefix TestRunNameSuffix \
     WaitForWorkItemCompletion XUnitArguments XUnitPublishTargetFramework XUnitRunnerPackage XUnitRunnerVersion \
-    XUnitRuntimeTargetFramework XUnitWorkItemTimeout";
+    XUnitRuntimeTargetFramework XUnitWorkItemTimeout XHarnessXcodeVersion";
 pub(super) const ITEM_TYPES: &str = "AdditionalDotNetPackage AdditionalDotNetPackageFeed HelixCorrelationPayload \
-    AzurePipelinesExpectedTestFailure HelixProperties HelixWorkItem MTPProject SentJob XUnitProject";
+    AzurePipelinesExpectedTestFailure HelixProperties HelixWorkItem MTPProject SentJob XHarnessApkToTest \
+    XHarnessAppBundleToTest XUnitProject";
 
 pub(super) fn read(engine: &Engine, file: &Path) -> Result<Project, PlanError> {
     let text = read_text(file)?;

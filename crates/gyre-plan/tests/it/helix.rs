@@ -199,7 +199,7 @@ fn errors_name_the_cause_and_the_line() {
         ),
         ("\n<Import Project='absent.props' />".into(), "absent.props"),
         ("\n<Itemgroup />".into(), "<Itemgroup>"),
-        ("<ItemGroup>\n<XHarnessApkToTest Include='a.apk' /></ItemGroup>".into(), "XHarnessApkToTest"),
+        ("<ItemGroup>\n<XHarnessApkToTest Include='a.apk' /></ItemGroup>".into(), "package name"),
         ("<Target Name='T' BeforeTargets='CoreTest'>\n<Compiled /></Target>".into(), "Compiled"),
     ] {
         let error = Repo::new(&body).error();

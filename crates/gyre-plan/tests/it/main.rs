@@ -1,3 +1,4 @@
+mod device_tests;
 mod finding;
 mod folder;
 mod gyre_toml;
