@@ -39,6 +39,7 @@ impl Farm {
             self.forget_unused_history()?;
         }
         self.forget_old_agents(now)?;
+        self.forget_expired_files(now)?;
         if let Some(vault) = &self.vault {
             let cutoff = now - UPLOAD_GRACE.as_millis() as i64;
             let bytes = vault.sweep(&self.store, &self.roots(true)?, cutoff)?;
@@ -92,7 +93,7 @@ pub(crate) fn roots(tx: &mut Tx<'_>, with_finished_payloads: bool) -> Result<Roo
         "SELECT DISTINCT digest, kind FROM job_content JOIN jobs ON id = job WHERE ?1 = 1 OR kind <> ?2 OR verdict IS NULL",
         params![with_finished_payloads, ContentKind::Payload.as_str()],
     )?;
-    let mut roots = Roots::default();
+    let mut roots = Roots { blobs: crate::staging::blobs(tx)?, ..Roots::default() };
     for (digest, kind) in rows {
         if kind == ContentKind::Blob.as_str() { &mut roots.blobs } else { &mut roots.trees }.push(digest);
     }

@@ -20,6 +20,7 @@ mod queues;
 mod reach;
 mod rows;
 mod service;
+mod staging;
 mod status;
 mod submit;
 mod tokens;
@@ -36,6 +37,7 @@ use gyre_blobs::Store;
 pub use bell::{Polled, Wake};
 pub use copy::Copied;
 pub use db::{FORMAT_VERSION, Location, PostgresAddress};
+pub use staging::{Staged, StagedName};
 pub use tokens::new_secret;
 pub use vault::Bucket;
 

@@ -132,7 +132,8 @@ impl Farm {
         let in_state = if *unfinished { "verdict IS NULL" } else { "1 = 1" };
         let sql = select_jobs(&format!(
             "{of_build} AND {in_state}
-             AND uuid LIKE ?1 ESCAPE '\\' AND project = coalesce(?2, project) AND source = coalesce(?3, source)
+             AND uuid LIKE ?1 ESCAPE '\\' AND project = coalesce(?2, project)
+             AND lower(source) = lower(coalesce(?3, source))
              AND build = coalesce(?4, build) AND (lower(queue) = lower(coalesce(?5, queue)) OR pool = lower(?5))
              AND coalesce(verdict, '') = coalesce(?6, verdict, '') AND id < ?7 ORDER BY id DESC LIMIT ?8",
         ));

@@ -42,13 +42,7 @@ pub(crate) async fn pass(State(gate): State<Arc<Gate>>, mut request: Request, ne
         Ok(_room) => error::as_json(next.run(request).await).await,
         Err(refusal) => refusal.into_response(),
     };
-    for (name, value) in [
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::CONTENT_SECURITY_POLICY, "sandbox"),
-        (header::CACHE_CONTROL, "no-store"),
-    ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
-    }
+    disarm(&mut response);
 
     let (operation, status, took) = (gate.operation, response.status().as_u16(), begun.elapsed());
     gate.app.stats.count(operation, status, took);
@@ -62,6 +56,17 @@ pub(crate) async fn pass(State(gate): State<Arc<Gate>>, mut request: Request, ne
         tracing::info!(operation, path, token, status, millis, "call");
     }
     response
+}
+
+/// Keeps browsers from running or storing an answer.
+pub(crate) fn disarm(response: &mut Response) {
+    for (name, value) in [
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CONTENT_SECURITY_POLICY, "sandbox"),
+        (header::CACHE_CONTROL, "no-store"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
 }
 
 impl Gate {

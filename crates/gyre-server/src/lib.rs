@@ -8,6 +8,7 @@ mod data;
 mod error;
 mod first_token;
 mod gate;
+mod helix;
 mod housekeeping;
 mod listener;
 mod openapi;

@@ -54,7 +54,7 @@ pub(crate) async fn run(
 ) -> io::Result<()> {
     allow_many_files();
     let listener = TcpListener::from_std(listener)?;
-    let router = routes::router(&app);
+    let router = routes::router(&app, tls.is_some());
     let room = Arc::new(Semaphore::new(app.limits.connections as usize));
     while let Some(accepted) = app.shutdown.run_until_cancelled(listener.accept()).await {
         match (accepted, room.clone().try_acquire_owned()) {

@@ -10,6 +10,7 @@ mod farm;
 mod faults;
 mod fleet;
 mod harness;
+mod helix_api;
 mod helix_sdk;
 mod history;
 #[cfg(target_os = "linux")]

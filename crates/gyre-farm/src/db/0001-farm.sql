@@ -207,3 +207,20 @@ CREATE TABLE packs (id {id}, name TEXT NOT NULL UNIQUE, begun_at BIGINT NOT NULL
 
 CREATE TABLE blobs (digest {bytes} PRIMARY KEY, pack BIGINT NOT NULL, size BIGINT NOT NULL, used_at BIGINT NOT NULL) {clustered};
 CREATE INDEX blobs_by_pack ON blobs (pack);
+
+-- The one key with which all of a farm's servers sign links.
+CREATE TABLE signing_keys (id BIGINT PRIMARY KEY, secret TEXT NOT NULL);
+
+-- Files that arrive under a name, ahead of the jobs that use them. The block is empty for a whole file.
+CREATE TABLE staged (
+    container TEXT NOT NULL,
+    name TEXT NOT NULL,
+    block TEXT NOT NULL,
+    digest {bytes} NOT NULL,
+    size BIGINT NOT NULL,
+    -- What it unpacks to. The store may have dropped that since.
+    tree {bytes},
+    expires_at BIGINT NOT NULL,
+    PRIMARY KEY (container, name, block)
+) {clustered};
+CREATE INDEX staged_by_digest ON staged (digest);

@@ -24,18 +24,18 @@ use crate::error::{Refusal, Reply};
 use crate::openapi::Binary;
 
 const PIECE_BYTES: usize = 512 << 10;
-const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
+pub(crate) const ESCAPED_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'.').remove(b'-').remove(b'_');
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct FileQuery {
+pub(crate) struct FileQuery {
     /// As the list of files has it.
-    path: String,
+    pub path: String,
 }
 
-#[derive(Deserialize, IntoParams)]
+#[derive(Default, Deserialize, IntoParams)]
 #[into_params(parameter_in = Query)]
-pub(super) struct ConsoleQuery {
+pub(crate) struct ConsoleQuery {
     /// By default, the attempt that gave the verdict.
     attempt: Option<u32>,
     /// By default, the attempt's last.
@@ -54,7 +54,7 @@ pub(super) fn streamed(mut from: impl Read + Send + 'static, room: OwnedSemaphor
 }
 
 /// All of `file`, or the one range that `request` asks for.
-async fn ranged(app: &App, mut file: Box<dyn ReadSeek>, request: &HeaderMap) -> Reply<Response> {
+pub(crate) async fn ranged(app: &App, mut file: Box<dyn ReadSeek>, request: &HeaderMap) -> Reply<Response> {
     let room = app.transfers.enter(1).await?;
     let size = file.seek(SeekFrom::End(0))?;
     // A server may ignore a range. One with a condition is ignored because no validator is ever given out.
@@ -96,7 +96,7 @@ pub(super) async fn list_files(
 /// One of an item's files, as an attachment. Takes `Range`
 #[utoipa::path(get, path = "/api/v1/jobs/{job}/items/{index}/file", params(ItemPath, FileQuery),
     responses((status = "2XX", body = Binary, content_type = "application/octet-stream")))]
-pub(super) async fn read_files(
+pub(crate) async fn read_files(
     State(app): Shared,
     Path(ItemPath { job, index }): Path<ItemPath>,
     Query(FileQuery { path }): Query<FileQuery>,
@@ -113,7 +113,7 @@ pub(super) async fn read_files(
 /// The console log of an execution that is over, as plain text. Takes `Range`
 #[utoipa::path(get, path = "/api/v1/jobs/{job}/items/{index}/console", params(ItemPath, ConsoleQuery),
     responses((status = "2XX", body = str)))]
-pub(super) async fn read_consoles(
+pub(crate) async fn read_consoles(
     State(app): Shared,
     Path(ItemPath { job, index }): Path<ItemPath>,
     Query(query): Query<ConsoleQuery>,

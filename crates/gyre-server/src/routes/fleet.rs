@@ -13,11 +13,11 @@ use super::{Shared, Who};
 use crate::caller::Caller;
 use crate::error::Reply;
 
-pub(super) fn visible_queues(farm: &Farm, caller: &Caller) -> Result<Vec<QueueStatus>> {
+pub(crate) fn visible_queues(farm: &Farm, caller: &Caller) -> Result<Vec<QueueStatus>> {
     Ok(farm.queues()?.into_iter().filter(|queue| caller.reaches(&queue.settings.name)).collect())
 }
 
-pub(super) fn visible_agents(farm: &Farm, caller: &Caller) -> Result<Vec<AgentStatus>> {
+pub(crate) fn visible_agents(farm: &Farm, caller: &Caller) -> Result<Vec<AgentStatus>> {
     Ok(farm.agents()?.into_iter().filter(|agent| caller.reaches(&agent.queue)).collect())
 }
 

@@ -31,7 +31,7 @@ pub(super) struct JobPath {
 
 #[derive(Deserialize, IntoParams)]
 #[into_params(parameter_in = Path)]
-pub(super) struct ItemPath {
+pub(crate) struct ItemPath {
     pub job: Uuid,
     /// The item's place in the job, from 0.
     pub index: u32,

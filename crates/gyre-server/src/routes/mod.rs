@@ -1,10 +1,10 @@
 //! Every route, and who may call it.
 
 mod content;
-mod files;
-mod fleet;
+pub(crate) mod files;
+pub(crate) mod fleet;
 mod history;
-mod jobs;
+pub(crate) mod jobs;
 mod server;
 mod tokens;
 
@@ -23,18 +23,18 @@ use crate::app::App;
 use crate::caller::Caller;
 use crate::error::Refusal;
 use crate::gate::{self, Gate};
-use crate::openapi;
+use crate::{helix, openapi};
 
-type Shared = State<Arc<App>>;
-type Who = Extension<Arc<Caller>>;
+pub(crate) type Shared = State<Arc<App>>;
+pub(crate) type Who = Extension<Arc<Caller>>;
 type Route = (&'static str, UtoipaMethodRouter<Arc<App>>, &'static [Option<Role>]);
 
-const ADMIN: Option<Role> = Some(Role::Admin);
-const SUBMIT: Option<Role> = Some(Role::Submit);
-const READ: Option<Role> = Some(Role::Read);
+pub(crate) const ADMIN: Option<Role> = Some(Role::Admin);
+pub(crate) const SUBMIT: Option<Role> = Some(Role::Submit);
+pub(crate) const READ: Option<Role> = Some(Role::Read);
 const AGENT: Option<Role> = Some(Role::Agent);
 /// No token. Such a caller reaches only the open queues, and nothing at all if there are none.
-const ANONYMOUS: Option<Role> = None;
+pub(crate) const ANONYMOUS: Option<Role> = None;
 
 macro_rules! table {
     ($($module:ident::$handler:ident: $($role:ident)+;)+) => {
@@ -82,7 +82,7 @@ fn table() -> Vec<Route> {
     }
 }
 
-pub(crate) fn router(app: &Arc<App>) -> Router {
+pub(crate) fn router(app: &Arc<App>, has_tls: bool) -> Router {
     let mut router = OpenApiRouter::with_openapi(openapi::frame()).routes(routes!(server::check_health));
     for (operation, (schemas, mut paths, handler), roles) in table() {
         openapi::describe_access(&mut paths, roles);
@@ -92,7 +92,7 @@ pub(crate) fn router(app: &Arc<App>) -> Router {
     }
     let (router, document): (_, OpenApi) = router.split_for_parts();
     router
-        .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "the server has no such call"))
+        .fallback_service(helix::router(app, has_tls))
         .method_not_allowed_fallback(async || {
             Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "this call takes another method")
         })
