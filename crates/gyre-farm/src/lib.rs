@@ -27,7 +27,7 @@ mod tokens;
 mod vault;
 
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use gyre_api::job::Retention;
@@ -83,6 +83,7 @@ pub struct Farm {
     lease: Duration,
     retention: Retention,
     own_pool: Option<OwnPool>,
+    signing_key: OnceLock<[u8; 32]>,
 }
 
 impl Farm {
@@ -103,7 +104,7 @@ impl Farm {
         if let Some(vault) = &vault {
             store.become_cache_of(vault.clone());
         }
-        let farm = Self { database, dir, store, vault, bell, lease, retention, own_pool };
+        let farm = Self { database, dir, store, vault, bell, lease, retention, own_pool, signing_key: OnceLock::new() };
         farm.cancel_orphans()?;
         Ok(farm)
     }

@@ -4,7 +4,7 @@ use gyre_api::{Error, Result};
 use gyre_digest::Digest;
 use uuid::Uuid;
 
-use crate::db::{Durability, from_row, params};
+use crate::db::{Durability, Tx, from_row, params};
 use crate::{Farm, new_secret};
 
 #[derive(Clone, Copy, Debug)]
@@ -27,6 +27,9 @@ from_row!(Staged { digest, size });
 impl Farm {
     /// The same on all of the farm's servers, and not to be guessed without its database.
     pub fn sign(&self, message: &[u8]) -> Result<blake3::Hash> {
+        if let Some(key) = self.signing_key.get() {
+            return Ok(blake3::keyed_hash(key, message));
+        }
         const SELECT: &str = "SELECT secret FROM signing_keys";
         let secret: String = match self.database.read(|tx| tx.optional(SELECT, params![]))? {
             Some(secret) => secret,
@@ -36,7 +39,9 @@ impl Farm {
                 tx.one(SELECT, params![])
             })?,
         };
-        Ok(blake3::keyed_hash(&blake3::derive_key("gyre link, format 1", secret.as_bytes()), message))
+        let key =
+            self.signing_key.get_or_init(|| blake3::derive_key("gyre link, format 1", secret.as_bytes()));
+        Ok(blake3::keyed_hash(key, message))
     }
 
     /// Names a blob and keeps it until `expires_at`. Returns false if the name is taken and must not be replaced.
@@ -81,6 +86,8 @@ impl Farm {
             let Error { kind, message } = error.into();
             kind.because(message.replace(&path.display().to_string(), label))
         })?;
+        // With a bucket, this is what puts it within the other servers' reach.
+        self.store.is_complete(tree)?;
         self.database.write(Durability::Relaxed, |tx| {
             tx.execute("UPDATE staged SET tree = ?2 WHERE digest = ?1", params![archive, tree])
         })?;
@@ -92,8 +99,8 @@ impl Farm {
             tx.execute("DELETE FROM staged WHERE expires_at <= ?1", params![now])
         })
     }
+}
 
-    pub(crate) fn staged_blobs(&self) -> Result<Vec<Digest>> {
-        self.database.read(|tx| tx.all("SELECT DISTINCT digest FROM staged", params![]))
-    }
+pub(crate) fn blobs(tx: &mut Tx<'_>) -> Result<Vec<Digest>> {
+    tx.all("SELECT DISTINCT digest FROM staged", params![])
 }

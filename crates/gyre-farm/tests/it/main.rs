@@ -8,5 +8,6 @@ mod leases;
 mod model;
 mod postgres;
 mod queues;
+mod staging;
 mod support;
 mod vault;
