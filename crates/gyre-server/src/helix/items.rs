@@ -33,14 +33,7 @@ fn state_and_exit_code(item: &ItemStatus) -> (&'static str, Option<i32>) {
 }
 
 fn all(farm: &Farm, job: Uuid) -> Result<Vec<ItemStatus>> {
-    let mut items: Vec<ItemStatus> = Vec::new();
-    loop {
-        let from = items.last().map_or(0, |last| last.index + 1);
-        match farm.items(job, &ItemFilter { from, ..ItemFilter::default() })? {
-            page if page.is_empty() => return Ok(items),
-            page => items.extend(page),
-        }
-    }
+    gyre_api::pages::items(farm, job, ItemFilter::default()).collect()
 }
 
 pub(super) fn index_of(farm: &Farm, job: Uuid, name: &str) -> Result<u32> {

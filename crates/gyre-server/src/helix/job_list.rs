@@ -14,7 +14,6 @@ use super::links::{BlobToken, blob_in};
 
 /// Clients drop an item of this name from what they judge.
 const RESERVED_NAME: &str = "HelixController Work Queueing";
-const RULES_FILE: &str = "test-configuration.json";
 const MAX_TIMEOUT_SECONDS: f64 = 365.0 * 86_400.0;
 
 #[derive(Deserialize)]
@@ -74,26 +73,17 @@ fn content(farm: &Farm, url: &str) -> Result<Content> {
     }
 }
 
-fn text(farm: &Farm, what: &str, Staged { digest, size }: Staged, limit: u64) -> Result<String> {
-    if size > limit {
-        return invalid(format!("{what} is larger than the server's limit of {limit} bytes"));
-    }
-    Ok(encoding_rs::UTF_8.decode(&farm.store().read_blob(digest)?).0.into_owned())
-}
-
-/// No file of more than `limit` bytes is read.
 pub(super) fn read(farm: &Farm, list: Staged, shell: Shell, limit: u64) -> Result<(Setup, Vec<WorkItem>)> {
-    let entries: Vec<Entry> = serde_json::from_str(&text(farm, "the job list", list, limit)?)
+    if list.size > limit {
+        return invalid(format!("the job list is larger than the server's limit of {limit} bytes"));
+    }
+    let bytes = farm.store().read_blob(list.digest)?;
+    let entries: Vec<Entry> = serde_json::from_str(&encoding_rs::UTF_8.decode(&bytes).0)
         .or_else(|error| invalid(format!("the job list is wrong: {error}")))?;
     let Some(first) = entries.first() else { return invalid("the job list has no work items") };
     let mut setup = Setup::new(shell);
     for (url, folder) in first.shared() {
         let (payload, destination) = (content(farm, url)?, check::relative_path(folder).or_else(invalid)?);
-        if let (Some(tree), "") = (payload.tree(), destination.as_str())
-            && let Some((digest, size)) = farm.store().tree(tree)?.get(RULES_FILE).and_then(|it| it.file())
-        {
-            setup.retry_rules = Some(text(farm, RULES_FILE, Staged { digest, size }, limit)?);
-        }
         setup.shared.push(SharedPayload { payload, destination });
     }
     let mut payloads = BTreeMap::new();

@@ -60,8 +60,12 @@ fn search(farm: &Farm, caller: &Caller, query: &[(String, String)]) -> Result<Ve
     let value = |name: &str| query.iter().find(|(key, _)| key == name).map(|(_, value)| value);
     let count = value("count").map_or(Ok(DEFAULT_COUNT), |count| count.parse());
     let count = count.map_err(|error| ErrorKind::Invalid.because(format!("`count` is wrong: {error}")))?;
-    let mut filter =
-        JobFilter { source: value("source").cloned(), limit: Some(MAX_PAGE / 10), ..Default::default() };
+    let mut filter = JobFilter {
+        source: value("source").cloned(),
+        build_id: value("properties[buildid]").cloned(),
+        limit: Some(MAX_PAGE / 10),
+        ..Default::default()
+    };
     let mut found = Vec::new();
     while found.len() < count {
         let page = farm.jobs(&filter)?;
