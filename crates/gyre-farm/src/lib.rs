@@ -104,7 +104,17 @@ impl Farm {
         if let Some(vault) = &vault {
             store.become_cache_of(vault.clone());
         }
-        let farm = Self { database, dir, store, vault, bell, lease, retention, own_pool, signing_key: OnceLock::new() };
+        let farm = Self {
+            database,
+            dir,
+            store,
+            vault,
+            bell,
+            lease,
+            retention,
+            own_pool,
+            signing_key: OnceLock::new(),
+        };
         farm.cancel_orphans()?;
         Ok(farm)
     }
