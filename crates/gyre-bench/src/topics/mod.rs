@@ -2,6 +2,7 @@
 
 mod backlog;
 mod fleet;
+mod harness;
 mod hello;
 mod history;
 mod items;
@@ -44,4 +45,5 @@ pub const TOPICS: &[Topic] = &[
     Topic { name: "fleet", also_unprivileged: false, run: fleet::run },
     Topic { name: "monitor", also_unprivileged: false, run: monitor::run },
     Topic { name: "planning", also_unprivileged: false, run: planning::run },
+    Topic { name: "harness", also_unprivileged: false, run: harness::run },
 ];
