@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use globset::GlobSet;
 use gyre_blobs::Store;
 use gyre_core::job::ItemOptions;
-use gyre_results::{DefectKind, Report, TestCase};
+use gyre_results::{DefectKind, HELIX_REPORT_NAME, Report, TestCase, read_helix_report};
 
 use crate::calls::open_plain_file;
 use crate::fault::Fault;
@@ -67,6 +67,7 @@ impl Finder {
             names.sort();
             names.dedup();
         }
+        let helix_report = names.iter().find(|name| *name == Path::new(HELIX_REPORT_NAME)).cloned();
         let in_work = names.into_iter().filter(|name| self.wants(name));
         let mut files: Vec<_> = in_work
             .map(|name| ResultFile { path: folders.work.path().join(&name), name, uploaded: false })
@@ -77,6 +78,10 @@ impl Finder {
                 let name = path.strip_prefix(root).unwrap_or(&path).to_owned();
                 files.extend(self.wants(&name).then_some(ResultFile { path, name, uploaded: true }));
             }
+        }
+        // Where there are result files, the report was made from them.
+        if let (Some(name), []) = (helix_report, &files[..]) {
+            files.push(ResultFile { path: folders.work.path().join(&name), name, uploaded: false });
         }
         files.retain(|file| fs::symlink_metadata(&file.path).is_ok() && !file.path.is_dir());
         Ok(files)
@@ -104,7 +109,11 @@ impl Finder {
                 continue;
             }
             let name = file.name.display();
-            match open_plain_file(&path).map(gyre_results::read) {
+            match open_plain_file(&path).map(if file.is_helix_report() {
+                read_helix_report
+            } else {
+                gyre_results::read
+            }) {
                 Ok(report) if self.is_other_data(&file.name, &report) => other_data.push(file.path.clone()),
                 Ok(mut report) => {
                     cases.append(&mut report.cases);
@@ -180,8 +189,15 @@ fn are_equal(a: &Path, b: &Path) -> io::Result<bool> {
 }
 
 impl ResultFile {
+    fn is_helix_report(&self) -> bool {
+        self.name == Path::new(HELIX_REPORT_NAME)
+    }
+
     /// Copies it into `folder`, to be among the item's files. It is only evidence, so failing is no fault.
     pub fn keep_in(&self, folder: &Path) {
+        if self.is_helix_report() {
+            return;
+        }
         let target = folder.join(if self.uploaded { "upload" } else { "work" }).join(&self.name);
         let copied = open_plain_file(&self.path).and_then(|mut file| {
             fs::create_dir_all(target.parent().unwrap_or(folder))?;

@@ -2,6 +2,7 @@
 
 mod case;
 mod discovery;
+mod helix_report;
 mod names;
 mod read;
 mod report;
@@ -10,6 +11,7 @@ mod xml;
 
 pub use case::{Detail, Outcome, TestCase};
 pub use discovery::{is_doubtful_name, is_result_name};
+pub use helix_report::{HELIX_REPORT_NAME, read_helix_report};
 pub use names::split_arguments;
 pub use read::{read, read_file, stream};
 pub use report::{Counts, Defect, DefectKind, Format, Report, Summary};

@@ -51,6 +51,16 @@ fn neither_modes_nor_moves_change_what_counts() {
 }
 
 #[test]
+fn helixs_own_report_counts_where_there_is_no_other_and_is_never_kept() {
+    let write = r#"echo '{"azdo": {"access_token": "hush"}, "results": [{"name": "t", "result": "Fail"}]}' >__test_report_v2.json"#;
+    for more in ["", "report junit.xml t-"] {
+        let sandbox = Sandbox::with_tests(&format!("{write}\n{more}"), "");
+        assert_eq!(counts(item(&sandbox.run(1), "a"))[..3], [1, 0, 1]);
+        assert!(!sandbox.gyre(&["files", "last", "a"]).expect(0).stdout.contains("__test_report"));
+    }
+}
+
+#[test]
 fn an_interrupted_pytest_run_is_red() {
     let sandbox = Sandbox::new();
     sandbox.write(

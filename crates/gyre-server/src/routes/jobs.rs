@@ -107,6 +107,10 @@ fn visible_jobs(farm: &Farm, caller: &Caller, mut filter: JobFilter) -> Result<V
         for job in page {
             if caller.reaches(job.queue.name()) && caller.reaches_job(farm, job.id)? {
                 visible.push(job);
+            } else if filter.build_id.is_some() {
+                // A part of a build must not pass for the whole.
+                return Err(gyre_api::ErrorKind::Forbidden
+                    .because("that build has jobs on a queue that you may not read"));
             }
             if visible.len() == wanted {
                 return Ok(visible);
