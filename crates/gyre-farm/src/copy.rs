@@ -55,6 +55,15 @@ impl Farm {
     }
 
     fn copy_content(&self, source: &mut Tx<'_>, target: &Self) -> Result<(u64, u64)> {
+        // Only the payloads of finished jobs are ever dropped on purpose.
+        let needed = garbage::roots(source, false)?;
+        let lost = self.store.missing(&self.store.expand(&needed)?)?.len();
+        if lost > 0 {
+            let folder = self.store.path().display();
+            let message =
+                format!("{folder} lacks {lost} of the farm's files: is it the storage that the server uses?");
+            return Err(ErrorKind::Invalid.because(message));
+        }
         // In this order the files of one folder share packs.
         let digests = self.store.expand(&garbage::roots(source, true)?)?;
         let mut absent = 0;

@@ -15,7 +15,7 @@ const CLOCK_SLACK_MILLIS: i64 = 30_000;
 #[derive(Debug)]
 pub(crate) struct Lineage<'a> {
     pub jobs: Vec<&'a JobStatus>,
-    /// Its sender has run again, and has sent fresh work to the same queue.
+    /// Its sender has run again, and has sent the same project to the same queue.
     pub is_replaced: bool,
 }
 
@@ -60,9 +60,12 @@ pub(crate) fn lineages<'a>(jobs: &'a [JobStatus], pipeline: Option<&[PipelineJob
     let oldest_start = pipeline.iter().filter_map(|job| job.started_at).min();
     for lineage in &mut lineages {
         let first = lineage.jobs[0];
-        lineage.is_replaced = sent_by(first)
-            .is_some_and(|(sender, attempt)| attempt < latest_attempts[&sender])
-            && oldest_start.is_none_or(|start| start > first.created_at + CLOCK_SLACK_MILLIS);
+        let Some((sender, attempt)) = sent_by(first) else { continue };
+        // Without either, as on GitHub, it may share its name with a sender that has not run again.
+        let is_distinct = [PHASE, JOB_ATTEMPT].iter().any(|&key| first.labels.properties.contains_key(key));
+        let has_run_again =
+            oldest_start.map_or(is_distinct, |start| start > first.created_at + CLOCK_SLACK_MILLIS);
+        lineage.is_replaced = attempt < latest_attempts[&sender] && has_run_again;
     }
     lineages
 }
@@ -72,7 +75,7 @@ fn predecessor(job: &JobStatus) -> Option<Uuid> {
     job.retry_of.or_else(|| job.labels.properties.get("PreviousHelixJobName")?.parse().ok())
 }
 
-type Sender = [String; 4];
+type Sender = [String; 5];
 type Attempt = [Option<u64>; 2];
 
 fn sent_by(job: &JobStatus) -> Option<(Sender, Attempt)> {
@@ -81,7 +84,10 @@ fn sent_by(job: &JobStatus) -> Option<(Sender, Attempt)> {
     let [stage, phase] = [STAGE, PHASE].map(|key| name(key).unwrap_or_default());
     let attempt = [STAGE_ATTEMPT, JOB_ATTEMPT].map(|key| number(properties, key));
     let is_fresh = predecessor(job).is_none();
-    is_fresh.then_some(([stage, phase, name(JOB)?, job.queue.as_str().to_lowercase()], attempt))
+    is_fresh.then_some((
+        [stage, phase, name(JOB)?, job.queue.as_str().to_lowercase(), job.labels.project.clone()],
+        attempt,
+    ))
 }
 
 #[cfg(test)]
@@ -91,8 +97,7 @@ mod tests {
     use super::*;
 
     fn job(id: usize, sender: &str, attempt: u64, retry_of: Option<usize>) -> JobStatus {
-        let properties =
-            [(JOB.to_owned(), sender.to_owned()), (STAGE_ATTEMPT.to_owned(), attempt.to_string())];
+        let properties = [(JOB.to_owned(), sender.to_owned()), (JOB_ATTEMPT.to_owned(), attempt.to_string())];
         JobStatus {
             id: Uuid::from_u128(id as u128),
             queue: "linux".parse().unwrap(),
@@ -116,6 +121,23 @@ mod tests {
         };
         assert!(replaced([2_000_000, 2_000_000]));
         assert!(!replaced([900_000, 2_000_000]));
+    }
+
+    #[test]
+    fn a_rerun_replaces_nothing_that_it_may_not_have_repeated() {
+        let replaced = |change: fn(&mut [JobStatus; 2])| {
+            let mut jobs = [job(0, "test", 1, None), job(1, "test", 2, None)];
+            change(&mut jobs);
+            lineages(&jobs, Some(&[]))[0].is_replaced
+        };
+        assert!(replaced(|_| {}));
+        assert!(!replaced(|jobs| jobs[0].labels.project = "another".into()));
+        assert!(!replaced(|jobs| {
+            for properties in jobs.iter_mut().map(|job| &mut job.labels.properties) {
+                let attempt = properties.remove(JOB_ATTEMPT).unwrap();
+                properties.insert(STAGE_ATTEMPT.into(), attempt);
+            }
+        }));
     }
 
     proptest! {

@@ -16,6 +16,7 @@ fn a_backup_is_a_home_folder_and_overwrites_no_farm() {
     assert_contains(&sandbox.gyre(&["backup", "copy"]).expect(2).stderr, "there is no farm");
     sandbox.write("own/word", "hello");
     sandbox.run(0);
+    assert_contains(&sandbox.gyre(&["backup", "copy", "--storage", "elsewhere"]).expect(2).stderr, "lacks");
     assert_eq!(sandbox.gyre(&["backup", "copy", "--json"]).expect(0).json()["jobs"], 1);
     for taken in ["copy", "home"] {
         assert_contains(&sandbox.gyre(&["backup", taken]).expect(2).stderr, "already holds a farm");

@@ -24,7 +24,7 @@ use utoipa::IntoParams;
 use uuid::Uuid;
 
 use super::files::streamed;
-use super::{AGENT, Shared, Who};
+use super::{ADMIN, AGENT, SUBMIT, Shared, Who};
 use crate::caller::Caller;
 use crate::error::Reply;
 use crate::openapi::Binary;
@@ -130,6 +130,12 @@ fn check_access(
         }
     } else if !is_payload && !farm.is_upload_of(job, tree)? {
         return Err(ErrorKind::NotFound.because(format!("job {job} has no tree {tree}")));
+    } else if is_payload && ![ADMIN, SUBMIT].contains(&caller.role()) {
+        // With its reporter on, Microsoft's sender writes the pipeline's token into its scripts.
+        let properties = farm.job(job, JobWait::default())?.labels.properties;
+        if properties.keys().any(|key| key.eq_ignore_ascii_case("AzurePipelinesTestRunId")) {
+            return Err(caller.refuse("download payloads that hold a pipeline's token"));
+        }
     }
     let mut foreign: HashSet<Digest> = wanted.digests.iter().copied().filter(|&it| it != tree).collect();
     if !foreign.is_empty() {

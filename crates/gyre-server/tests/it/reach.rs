@@ -138,3 +138,31 @@ fn a_revoked_token_gets_nothing_more_even_from_a_held_call() {
     });
     assert_eq!(refusal(agent.exchange(&hand.call(1, 0.0))), ErrorKind::Unauthenticated);
 }
+
+#[test]
+fn a_build_is_listed_whole_or_not_at_all() {
+    let rig = two_queues();
+    let filter = JobFilter { build_id: Some("7".into()), ..JobFilter::default() };
+    let reader = rig.client_as(Role::Read, &["mine"]);
+    let send = |queue| {
+        let mut part = submission(queue);
+        part.labels.properties.insert(gyre_core::job::BUILD_ID_PROPERTY.into(), "7".into());
+        rig.admin().submit(&part).unwrap();
+    };
+    send("mine");
+    assert_eq!(reader.jobs(&filter).unwrap().len(), 1);
+    send("theirs");
+    assert_eq!(refusal(reader.jobs(&filter)), ErrorKind::Forbidden);
+}
+
+#[test]
+fn readers_get_no_payload_that_holds_a_pipelines_token() {
+    let rig = two_queues();
+    let (mut part, tree) = (submission("mine"), rig.uploaded_tree("execute.sh", b"token"));
+    part.items[0].payload = Some(Content::Tree(tree));
+    part.labels.properties.insert("AzurePipelinesTestRunId".into(), "1".into());
+    let scope = gyre_api::ContentScope::Tree { job: rig.admin().submit(&part).unwrap().id, tree };
+    let can_pull = |client: Client| rig.empty_store().pull(&*client.content(scope).unwrap(), tree).is_ok();
+    assert!(!can_pull(rig.client(None)) && !can_pull(rig.client_as(Role::Read, &[])));
+    assert!(can_pull(rig.client_as(Role::Submit, &[])));
+}
