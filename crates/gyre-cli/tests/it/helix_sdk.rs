@@ -63,6 +63,7 @@ fn dotnet_msbuild_runs_a_project_through_the_drop_in_sdk() {
 #[ignore = "needs dotnet"]
 fn gyre_run_can_leave_the_project_to_msbuild() {
     let sandbox = sandbox();
+    sandbox.gyre(&["plan", "--msbuild", "-p", "Configuration=Release", "-p", "Platform=x64"]).expect(0);
     let report = sandbox.gyre(&["run", "--msbuild", "-p", "Code=3", "--json"]).expect(1).json();
     assert_eq!([&report["jobs"][0]["verdict"], &report["jobs"][1]["verdict"]], ["passed", "failed"]);
     assert_eq!(sandbox.read("done"), "one good false\ntwo good false\ntwo maybe true\n");
